@@ -1,0 +1,1 @@
+"""CEC2020 and tabular HPO benchmarks."""

@@ -1,0 +1,1 @@
+"""Metaheuristics over plain arrays."""

@@ -1,0 +1,67 @@
+"""The results of an experiment, as `hpo.run` returns them and the report reads them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpo.records import ProblemInfo, Record
+
+
+@dataclass
+class Results:
+    name: str
+    problems: Mapping[str, ProblemInfo]
+    """By label, in the experiment's order."""
+    records: list[Record]
+    """Every planned study, started or not, by problem, then optimizer, then seed."""
+    folder: Path = Path()
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row per study."""
+        return pd.DataFrame([self._row(record) for record in self.records])
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """A row per stored trial."""
+        tables = [record.trace.trials for record in self.records]
+        sizes = [len(table["number"]) for table in tables]
+        columns: dict[str, Any] = {
+            name: np.repeat(self.summary[name].to_numpy(), sizes)
+            for name in ("problem", "optimizer", "seed")
+        }
+        for name in dict.fromkeys(name for table in tables for name in table):
+            parts = [
+                table.get(name, np.full(n, np.nan))
+                for table, n in zip(tables, sizes, strict=True)
+                if n
+            ]
+            if len({part.dtype.kind for part in parts}) > 1:
+                parts = [part.astype(object) for part in parts]
+            columns[name] = np.concatenate(parts) if parts else []
+        return pd.DataFrame(columns).infer_objects()
+
+    def _row(self, record: Record) -> dict[str, Any]:
+        study, info = record.study, self.problems[record.study.problem]
+        row = record.best(info.direction)
+        best = np.nan if row is None else float(record.trace.trials["value"][row])
+        counts = asdict(record.trace.counts)
+        return {
+            "problem": study.problem,
+            "optimizer": study.optimizer,
+            "seed": study.seed,
+            "evaluations": counts.pop("evaluations"),
+            "best_value": best,
+            **({} if info.optimum is None else {info.measure: info.shown(best)}),
+            **record.metrics,
+            "budget": study.budget,
+            "finished": record.finished,
+            **counts,
+            "best_params": {} if row is None else record.params(row),
+        }

@@ -1,0 +1,1 @@
+"""MLflow, as a copy of the stored results."""

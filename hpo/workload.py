@@ -1,0 +1,84 @@
+"""What a workload gives the platform: data, an objective and, if it has one, a final model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+Direction = Literal["minimize", "maximize"]
+Params = dict[str, Any]
+# Like the built-in `map`, in order. In a run, the calls are spread over the cluster.
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a trial or a final fit knows about where it runs."""
+
+    seed: int = 0
+    """The study's seed. Splits and training depend on nothing else, so optimizers are paired."""
+    device: str = "cpu"
+    """"cuda" when the trial was given a share of a GPU."""
+    cpus: int = 1
+
+
+@dataclass(frozen=True)
+class Final:
+    """The outcome of the final fit, with the best parameters of one study."""
+
+    model: Any = None
+    """Anything picklable with `predict(inputs)`. MLflow stores it as a pyfunc model."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Columns of summary.csv, such as `test_accuracy`."""
+    example: Any = None
+    """A few raw inputs, from which the model's signature is taken."""
+    requirements: tuple[str, ...] = ()
+    """Distributions that the model needs, by name. They are pinned to the installed versions."""
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    """Plain JSON data for the report's diagnosis section."""
+
+
+@dataclass(frozen=True)
+class Workload(ABC):
+    """Subclass this as a frozen dataclass. Its fields are its settings in an experiment file.
+
+    A field of type `Path` is read relative to that file, and its content is part of the identity
+    of the results.
+    """
+
+    direction: ClassVar[Direction] = "minimize"
+    version: ClassVar[int] = 1
+    """Raise it in an installed workload when a change alters results, to keep old ones apart."""
+
+    @abstractmethod
+    def space(self) -> Mapping[str, Any] | Path:
+        """The search space as an experiment file spells it, or the path of such a YAML file."""
+
+    def untuned(self) -> Params:
+        """The parameters of the untuned model. They also fill in whatever a space leaves out."""
+        return {}
+
+    def resources(self) -> tuple[float, float]:
+        """CPUs per trial, and the share of a GPU to use if the cluster has one."""
+        return 1, 0
+
+    def load(self) -> Any:
+        """Read the user's files. Runs in the driver before Ray starts, so bad input fails early."""
+        return None
+
+    def prepare(self, loaded: Any, map: Map) -> Any:
+        """Turn what `load` returned into the data for trials. Runs once, in the driver."""
+        return loaded
+
+    def describe(self, data: Any) -> list[str]:
+        """Lines that tell the user what was read or simulated, and how it is split."""
+        return []
+
+    @abstractmethod
+    def evaluate(self, data: Any, params: Params, context: Context) -> float:
+        """One trial, on a worker. Arrays in `data` are shared and read-only."""
+
+    def finish(self, data: Any, params: Params, context: Context) -> Final:
+        """The final fit and the one look at the test data, on a worker."""
+        return Final()

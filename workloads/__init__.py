@@ -1,0 +1,1 @@
+"""Fault-diagnosis workloads and what they share."""

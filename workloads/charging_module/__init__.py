@@ -1,0 +1,1 @@
+"""charging_module"""

@@ -1,0 +1,1 @@
+"""pwm_rectifier"""
