@@ -1,0 +1,67 @@
+"""Compiled pieces that the update rules share."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def compiled(function: F) -> F:
+    """Compile on first call and cache on disk. No fast-math: results must be the same anywhere."""
+    return numba.njit(function, cache=True, error_model="numpy")
+
+
+@compiled
+def clip(value: float, low: float = -1.0, high: float = 1.0) -> float:
+    return low if value < low else high if value > high else value
+
+
+@compiled
+def sign(a: float, b: float) -> float:
+    """The sign of a - b, also where both are infinite."""
+    return 1.0 if a > b else -1.0 if a < b else 0.0
+
+
+@compiled
+def draw_others(i: int, n: int, r: Array, others: Indices) -> None:
+    """Fill `others` with distinct members of range(n) other than i, one per uniform number in r.
+
+    Each number picks by rank among the members that are left.
+    """
+    for k in range(len(others)):
+        rank = int(r[k] * (n - 1 - k))
+        pick, previous = rank, -1
+        while pick != previous:
+            previous, pick = pick, rank + (i <= pick)
+            for taken in range(k):
+                pick += others[taken] <= previous
+        others[k] = pick
+
+
+@compiled
+def column_means(x: Array) -> Array:
+    mean = np.empty(x.shape[1])
+    for j in range(x.shape[1]):
+        total = 0.0
+        for i in range(len(x)):
+            total += x[i, j]
+        mean[j] = total / len(x)
+    return mean
+
+
+@compiled
+def keep_better(x: Array, f: Array, new_x: Array, new_f: Array) -> None:
+    """Overwrite each row of x and f whose challenger is strictly better."""
+    if new_x.shape != x.shape or len(new_f) != len(x) or len(f) != len(x):
+        raise ValueError("keep_better needs one candidate for each individual; see its `rows`")
+    for i in range(len(f)):
+        if new_f[i] < f[i]:
+            f[i] = new_f[i]
+            for j in range(x.shape[1]):
+                x[i, j] = new_x[i, j]

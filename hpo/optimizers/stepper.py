@@ -1,0 +1,205 @@
+"""Runs an algorithm batch by batch. The array loop, the samplers and the scheduler all use it."""
+
+import copy
+from collections.abc import Generator
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hpo.errors import InputError
+from hpo.optimizers.base import Optimizer, Population, Steps, Tried
+from hpo.optimizers.kernels import Array, compiled
+from hpo.records import Snapshot
+
+
+class CandidateError(InputError):
+    """An algorithm proposed something that cannot be evaluated."""
+
+
+class Stepper:
+    """One search: `ask` for a batch and `tell` its values, until `done`.
+
+    `grid` is the cube distance between neighbouring values of each coordinate (0: continuous).
+    `forkable=False` saves the copy of the state that `fork` needs in every iteration.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        dim: int,
+        budget: int,
+        seed: int | None,
+        grid: ArrayLike | None = None,
+        forkable: bool = True,
+    ) -> None:
+        self.optimizer, self.dim, self.budget = optimizer, dim, budget
+        size = optimizer.resolved_size(budget, dim)
+        self.pop = Population(
+            x=np.zeros((size, dim)),
+            f=np.full(size, np.inf),
+            best=np.zeros(dim),
+            best_value=np.inf,
+            progress=0.0,
+            memory={},
+            grid=np.zeros(dim) if grid is None else np.array(grid, dtype=float),
+        )
+        self.rng = np.random.default_rng(seed)
+        self.evaluations = 0
+        """Told so far, which is also the number of the current batch's first trial."""
+        self.failures = 0
+        """Values told as NaN."""
+        self.seconds = 0.0
+        """Time spent in the algorithm."""
+        self._finished = 0  # iterations, counting the first population
+        self._steps: Steps | None = None  # None between iterations
+        self._batch = np.empty((0, dim))
+        self._cut = False  # whether the budget shortened the batch
+        self._forkable = forkable
+        # A generator cannot be copied, so a fork replays the iteration from its beginning.
+        self._origin: tuple[Population, Any, int, int]
+        self._told: list[tuple[Array, Array]] = []
+
+    @property
+    def done(self) -> bool:
+        return self.evaluations >= self.budget
+
+    @property
+    def iterations(self) -> int:
+        """Completed iterations after the first population."""
+        return max(self._finished - 1, 0)
+
+    def ask(self) -> Array:
+        """The current batch: clipped, cut to the budget, empty when done. Do not write to it."""
+        if self._steps is None and self.evaluations < self.budget:
+            began = perf_counter()
+            if self._forkable:
+                state = self.rng.bit_generator.state
+                self._origin = (self.pop.copy(), state, self.evaluations, self.failures)
+                self._told = []
+            self._steps = (
+                self.optimizer.iterate(self.pop, self.rng) if self._finished else self._start()
+            )
+            if not isinstance(self._steps, Generator) or self._advance(None):
+                raise self._refusal("yielded no candidates in a whole iteration")
+            self.seconds += perf_counter() - began
+        return self._batch
+
+    def tell(self, values: ArrayLike, x: ArrayLike | None = None) -> bool:
+        """Give the values of the whole batch, and the points if they differ from those asked for.
+
+        Returns whether an iteration has ended, in which case `snapshot` may be taken.
+        """
+        began = perf_counter()
+        pop, batch = self.pop, self._batch
+        points = batch.copy() if x is None else np.array(x, dtype=float, order="C")
+        f = np.array(values, dtype=float)
+        if self._steps is None or f.shape != (len(batch),) or points.shape != batch.shape:
+            raise ValueError(f"told {f.shape} values at {points.shape}; asked for {batch.shape}")
+        if self._forkable:
+            self._told.append((f.copy(), points.copy()))
+        row, lowest, failures = _settle(f)
+        if lowest < pop.best_value or not self.evaluations:
+            pop.best, pop.best_value = points[row].copy(), lowest
+        if not self.evaluations:
+            pop.x, pop.f = points.copy(), f.copy()
+        self.failures += failures
+        self.evaluations += len(f)
+        pop.progress = self.evaluations / self.budget
+        ended = not self._cut and self._advance(Tried(points, f))
+        if self.evaluations >= self.budget:
+            self._steps, self._batch = None, batch[:0]
+        self.seconds += perf_counter() - began
+        return ended
+
+    def snapshot(self) -> Snapshot:
+        """A copy of the population as it stands."""
+        pop = self.pop
+        memory = {name: np.array(value) for name, value in pop.memory.items()}
+        return Snapshot(self.iterations, self.evaluations, pop.x.copy(), pop.f.copy(), memory)
+
+    def fork(self) -> "Stepper":
+        """An independent search in the same state, also in the middle of an iteration."""
+        twin = copy.copy(self)
+        twin.rng = copy.deepcopy(self.rng)
+        if self._steps is None:
+            twin.pop = self.pop.copy()
+            return twin
+        pop, twin.rng.bit_generator.state, twin.evaluations, twin.failures = self._origin
+        twin.pop, twin._steps = pop.copy(), None
+        twin.ask()
+        for values, x in self._told:
+            twin.tell(values, x)
+        return twin
+
+    def _start(self) -> Steps:
+        first = self.optimizer.start(self.pop, self.rng)
+        if isinstance(first, Generator):
+            yield from first
+        else:
+            yield first
+
+    def _advance(self, tried: Any) -> bool:
+        """Run the algorithm up to its next batch. True if the iteration ended instead."""
+        steps: Any = self._steps
+        while True:
+            try:
+                proposal = steps.send(tried)
+            except StopIteration:
+                self._steps = None
+                self._finished += 1
+                return True
+            try:
+                x = np.ascontiguousarray(proposal, dtype=float)
+            except (TypeError, ValueError):
+                raise self._refusal("yielded something that is not an array of numbers") from None
+            if x.ndim != 2 or x.shape[1] != self.dim:
+                raise self._refusal(f"yielded shape {x.shape}; expected (n, {self.dim})")
+            if len(x):
+                break
+            tried = Tried(x, np.empty(0))
+        left = self.budget - self.evaluations
+        self._cut = len(x) > left
+        self._batch = x = x[:left].copy() if self._cut else x.copy()
+        if _clip(x):
+            raise self._refusal("yielded a candidate with NaN in it")
+        return False
+
+    def _refusal(self, what: str) -> CandidateError:
+        name = type(self.optimizer).__name__
+        return CandidateError(f"{name} {what}, after {self.evaluations} evaluations")
+
+
+def widest_batch(optimizer: Optimizer, dim: int, budget: int) -> int:
+    """The most trials that can run at once, as seen in the first iterations."""
+    stepper, widest = Stepper(optimizer, dim, budget, seed=0, forkable=False), 0
+    while not stepper.done and stepper.iterations < 2:
+        x = stepper.ask()
+        widest = max(widest, len(x))
+        stepper.tell((x**2).sum(axis=1))
+    return widest
+
+
+@compiled
+def _clip(x: Array) -> bool:
+    """Clip to the cube in place, and say whether there is a NaN."""
+    flat, nans = x.reshape(x.size), 0
+    for k in range(len(flat)):
+        value = flat[k]
+        nans += value != value
+        flat[k] = -1.0 if value < -1 else 1.0 if value > 1 else value
+    return nans > 0
+
+
+@compiled
+def _settle(f: Array) -> tuple[int, float, int]:
+    """Turn NaN into +inf in place. Gives the first best row, its value and the number of NaNs."""
+    row, lowest, nans = 0, np.inf, 0
+    for i in range(len(f)):
+        if f[i] != f[i]:
+            f[i] = np.inf
+            nans += 1
+        elif f[i] < lowest:
+            row, lowest = i, f[i]
+    return row, lowest, nans
