@@ -1,0 +1,186 @@
+"""What every classifying workload does with its examples: split, validate, fit, test once."""
+
+from abc import abstractmethod
+from collections import OrderedDict
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hpo.errors import InputError
+from hpo.workload import Context, Final, Params, Workload
+
+from .data.dataset import Array, Dataset, Index
+from .data.splits import Fold, Split, shuffled, take
+from .pipeline import Classifier, Pipeline, pooled
+
+EMBEDDED, EMBEDDING_WIDTH, SHOWN = 300, 16, 5000  # limits on what the report is given
+MEMO_BYTES = 2**28  # a worker remembers as many seeds as copies of the inputs fit in this
+
+_splits: OrderedDict[tuple[str, str, int], Split] = OrderedDict()
+
+
+@dataclass(frozen=True)
+class Classification(Workload):
+    """A subclass makes a `Dataset` in `prepare`, and supplies `fit`."""
+
+    test_share: float = 0.2
+    validation_share: float = 0.2
+    """Of all runs, like `test_share`. Cross-validation does not use it."""
+    train_fraction: float = 1.0
+    """Train on this share of the training runs. Validation and test data stay the same."""
+    shuffle_labels: bool = False
+    """A control: deal the labels anew between runs. Accuracy must then fall to chance."""
+
+    refit: ClassVar[bool] = False
+    """Whether the final fit also trains on the validation data, and so is given none."""
+    requirements: ClassVar[tuple[str, ...]] = ()
+    """Distributions that the model needs beyond those its code imports."""
+
+    def __post_init__(self) -> None:
+        shares = self.test_share, self.validation_share
+        if not (min(shares) > 0 and sum(shares) < 1):
+            raise InputError("test_share and validation_share must be above 0 and sum to under 1")
+        if not 0 < self.train_fraction <= 1:
+            raise InputError("train_fraction must be above 0 and at most 1")
+
+    @abstractmethod
+    def fit(self, fold: Fold, params: Params, context: Context) -> Classifier:
+        """Train on `fold.x` and `fold.y`. Trials and the final fit both call this."""
+
+    def validation(self, split: Split) -> list[Fold]:
+        """The folds that a trial is scored on; `split.folds(5)` for cross-validation."""
+        return [split.holdout()]
+
+    def score(self, model: Any, fold: Fold) -> float:
+        """A trial's value on one fold: the validation error rate, unless overridden."""
+        return float(np.mean(model.predict_proba(fold.x_val).argmax(1) != fold.y_val))
+
+    def evaluate(self, data: Dataset, params: Params, context: Context) -> float:
+        folds = self.validation(self.split(data, context.seed))
+        return float(np.mean([self.score(self.fit(f, params, context), f) for f in folds]))
+
+    def split(self, data: Dataset, seed: int) -> Split:
+        """This seed's training and validation data, remembered by the worker."""
+        key = (repr(self), data.key, seed)
+        _splits[key] = split = _splits.pop(key, None) or self._split(data, seed)
+        while len(_splits) > np.clip(MEMO_BYTES // max(data.inputs.nbytes, 1), 2, 32):
+            _splits.popitem(last=False)
+        return split
+
+    def _split(self, data: Dataset, seed: int) -> Split:
+        rng = np.random.default_rng([seed, 0])
+        outer = data.runs if data.origin is None else data.origin.outer
+        labels = shuffled(data.y, outer, rng) if self.shuffle_labels else data.y
+        # Training and validation need a run each; a unit that holds several runs gives both.
+        keep = 2 if np.array_equal(outer, data.runs) else 1
+        rows = np.flatnonzero(~take(labels, outer, self.test_share, rng, keep))
+        share = self.validation_share / (1 - self.test_share)
+        return Split(data, labels, rows, seed, share, self.train_fraction)
+
+    def describe(self, data: Dataset) -> list[str]:
+        split = self._split(data, 0)
+        folds, test = self.validation(split), _test_rows(split)
+
+        def size(rows: Index) -> str:
+            if data.origin is None:
+                return f"{len(rows):,}"
+            items = len(np.unique(data.origin.items[rows]))
+            return f"{len(rows):,}" + (f" ({items:,} {data.origin.item})" * (items < len(rows)))
+
+        parts = f"{size(folds[0].train)} train, {size(folds[0].validation)} validation"
+        if len(folds) > 1:
+            parts = f"{size(split.rows)} in {len(folds)} validation folds"
+        lines = [*(data.origin.notes if data.origin else ())]
+        lines.append(f"{data.front.examples.capitalize()} with seed 0: {parts}, {size(test)} test.")
+        if self.train_fraction < 1:
+            lines.append(f"Only {self.train_fraction:.0%} of the training runs are used.")
+        if self.shuffle_labels:
+            lines.append("Labels are shuffled between runs: accuracy should be at chance.")
+        return lines
+
+    def finish(self, data: Dataset, params: Params, context: Context) -> Final:
+        split = self.split(data, context.seed)
+        fold = split.whole() if self.refit else split.holdout()
+        model = self.fit(_for_final_fit(fold), params, context)
+        checks = [(model, fold)]
+        if self.refit:
+            checks = [(self.fit(f, params, context), f) for f in self.validation(split)]
+        right = [_answers(m.predict_proba(f.x_val), f.validation, split)[2] for m, f in checks]
+
+        test = _test_rows(split)
+        each = np.asarray(model.predict_proba(data.inputs[test]), float)
+        first, probabilities, hits = _answers(each, test, split)
+        metrics = {
+            "test_accuracy": hits.mean(),
+            "validation_accuracy": np.concatenate(right).mean(),
+        }
+        if len(first) < len(test):
+            metrics["test_window_accuracy"] = np.mean(each.argmax(1) == split.labels[test])
+        if data.conditions is not None:
+            for name in np.unique(data.conditions[first]):
+                metrics[f"test_accuracy_{name}"] = hits[data.conditions[first] == name].mean()
+
+        shown, embedded = _spread(len(first), SHOWN), test[_spread(len(test), EMBEDDED)]
+        diagnostics = {
+            "classes": list(data.classes),
+            "truth": split.labels[first[shown]].tolist(),
+            "probabilities": probabilities[shown].round(6).tolist(),
+            **_explained(model, data, embedded, split.labels),
+        }
+        origin = data.origin
+        held_out = () if origin is None else tuple(origin.names[origin.items[first]].tolist())
+        return Final(
+            Pipeline(data.front, model, np.array(data.classes), held_out),
+            {name: float(value) for name, value in metrics.items()},
+            data.example,
+            self.requirements,
+            diagnostics,
+        )
+
+
+def _for_final_fit(fold: Fold) -> Fold:
+    final = replace(fold, final=True)
+    final._kept = fold._kept
+    return final
+
+
+def _test_rows(split: Split) -> Index:
+    return np.setdiff1d(np.arange(len(split.labels)), split.rows, assume_unique=True)
+
+
+def _answers(each: Array, rows: Index, split: Split) -> tuple[Index, Array, Array]:
+    """Per item: its first example, its probabilities, and whether the answer is right."""
+    items = rows if split.data.origin is None else split.data.origin.items[rows]
+    first = rows[np.unique(items, return_index=True)[1]]
+    probabilities = pooled(each, items)
+    return first, probabilities, probabilities.argmax(1) == split.labels[first]
+
+
+def _spread(n: int, most: int) -> Index:
+    return np.linspace(0, n - 1, min(n, most)).round().astype(np.intp)
+
+
+def _explained(model: Any, data: Dataset, rows: Index, labels: Index) -> dict[str, Any]:
+    """What a classifier tells about itself, as JSON data."""
+    found: dict[str, Any] = {}
+    if history := getattr(model, "history_", None):
+        found["history"] = {name: [float(v) for v in values] for name, values in history.items()}
+    if hasattr(model, "embeddings"):
+        layers = model.embeddings(data.inputs[rows])
+        found["embeddings"] = {name: _reduced(layer).tolist() for name, layer in layers.items()}
+        found["embedding_truth"] = labels[rows].tolist()
+    if (weights := getattr(model, "feature_importances_", None)) is not None:
+        names = data.features or [f"feature {i + 1}" for i in range(len(weights))]
+        found["importance"] = dict(zip(names, map(float, weights), strict=True))
+    return found
+
+
+def _reduced(layer: Array) -> Array:
+    """The leading principal components, scaled to at most 1 in size."""
+    x = np.nan_to_num(np.asarray(layer, float).reshape(len(layer), -1))
+    x -= x.mean(0)
+    if x.shape[1] > EMBEDDING_WIDTH:
+        variances, vectors = np.linalg.eigh(x @ x.T)
+        x = (vectors * np.sqrt(variances.clip(0)))[:, ::-1][:, :EMBEDDING_WIDTH]
+    return (x / (np.abs(x).max() or 1)).round(4)

@@ -1,0 +1,65 @@
+"""Labelled examples as plain arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Index = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the examples of measured data came from."""
+
+    items: Index
+    """Per example, the thing that gets one answer in the test: a recording, window or row."""
+    names: Array
+    """Per item, its name as `hpo predict` prints it."""
+    outer: Index
+    """Per example, what the test takes or leaves whole. It holds one or more runs."""
+    item: str
+    """What the items are, in the plural."""
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Signals:
+    """What a simulator returns, and what recordings become once they are cut into windows."""
+
+    x: Array
+    """(examples, channels, length)"""
+    y: Index
+    """Positions in `classes`."""
+    runs: Index
+    """Examples with the same number are never split apart. Numbers do not restart per class."""
+    classes: tuple[str, ...]
+    rate: float
+    """Samples per second; 1 if the user did not say."""
+    channels: tuple[str, ...] = ()
+    conditions: Array | None = None
+    """A name per example, such as "load_25". The test accuracy is also given for each."""
+    origin: Origin | None = None
+    """None if simulated."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What trials get: model inputs without the signals that they were computed from."""
+
+    inputs: Array
+    y: Index
+    runs: Index
+    classes: tuple[str, ...]
+    key: str
+    """A hash of the inputs and labels."""
+    front: Any
+    """The final model's first stage, from raw data to `inputs`."""
+    example: Any
+    """A few raw inputs."""
+    features: tuple[str, ...] = ()
+    rate: float = 1.0
+    conditions: Array | None = None
+    origin: Origin | None = None

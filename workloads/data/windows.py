@@ -1,0 +1,53 @@
+"""Cutting recordings into windows, in the same way for training and for prediction."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hpo.errors import InputError
+
+from .dataset import Array, Index
+
+
+def windows(recording: Array, window: int, stride: int) -> Array:
+    """A view of (channels, length) as (windows, channels, window)."""
+    return sliding_window_view(recording, window, axis=1)[:, ::stride].swapaxes(0, 1)
+
+
+@dataclass(frozen=True)
+class SignalFront:
+    """A model's first stage: recordings to windows to features."""
+
+    count: int
+    """Channels."""
+    window: int
+    stride: int
+    extractor: Callable[[Array], Array] | None = None
+    names: tuple[str, ...] = ()
+    chosen: tuple[int | str, ...] | None = None
+
+    examples: ClassVar[str] = "windows"
+
+    def __call__(self, raw: Any) -> tuple[Array, Index]:
+        """`raw` is (recordings, channels, length), or a list of (channels, length)."""
+        cut = [self._windows(recording) for recording in raw]
+        if not cut:
+            raise InputError("no recordings were given")
+        x = np.concatenate(cut)
+        items = np.repeat(np.arange(len(cut)), [len(part) for part in cut])
+        return (x if self.extractor is None else self.extractor(x)), items
+
+    def _windows(self, raw: Any) -> Array:
+        recording = np.atleast_2d(np.asarray(raw, np.float32))
+        if recording.shape[:-1] != (self.count,) or recording.shape[1] < self.window:
+            raise InputError(
+                f"the model takes recordings of {self.count} channels by at least {self.window} "
+                f"samples, got {' by '.join(map(str, recording.shape))}"
+            )
+        if not np.isfinite(recording).all():
+            raise InputError("a recording has missing or infinite values")
+        return windows(recording, self.window, self.stride)

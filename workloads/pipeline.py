@@ -1,0 +1,50 @@
+"""The final model: raw data in, class names out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from .data.dataset import Array, Index
+
+
+class Classifier(Protocol):
+    """What a workload's `fit` returns. It must be picklable.
+
+    The report also shows these, where a classifier has them: `history_` ({name: value per
+    epoch}), `embeddings(x)` ({layer: array with a row per example}) and `feature_importances_`
+    (a number per input feature).
+    """
+
+    def predict_proba(self, x: Array, /) -> Array:
+        """A row per example and a column per class."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    front: Any
+    """Called with raw data; returns the classifier's inputs and the item that each belongs to."""
+    classifier: Classifier
+    classes_: Array
+    held_out: tuple[str, ...] = ()
+    """The test items, by the names that `read` gives them."""
+
+    def predict_proba(self, raw: Any) -> Array:
+        inputs, items = self.front(raw)
+        return pooled(self.classifier.predict_proba(inputs), items)
+
+    def predict(self, raw: Any) -> Array:
+        return self.classes_[self.predict_proba(raw).argmax(1)]
+
+    def read(self, path: Path, held_out: bool = False) -> tuple[list[str], Any, list[str] | None]:
+        """The names, raw data and, if it has any, the labels of a file or folder."""
+        return self.front.read(path, self.held_out if held_out else None)
+
+
+def pooled(probabilities: Array, items: Index) -> Array:
+    """The mean over each item's examples, in order of item."""
+    _, items, counts = np.unique(items, return_inverse=True, return_counts=True)
+    total = np.zeros((len(counts), probabilities.shape[1]))
+    np.add.at(total, items, probabilities)
+    return total / counts[:, None]
