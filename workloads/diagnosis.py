@@ -91,7 +91,13 @@ class Diagnosis(Classification):
             inputs = cache.cached(key, lambda: {"x": _extract(extractor, signals.x, map)})["x"]
         _, count, length = signals.x.shape
         front = SignalFront(
-            count, length, self.stride or length, extractor, signals.channels, self.channels
+            count,
+            length,
+            self.stride or length,
+            extractor,
+            signals.channels,
+            self.channels,
+            signals.rate,
         )
         return Dataset(
             inputs,

@@ -1,7 +1,6 @@
 """The final model: raw data in, class names out."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,7 +27,7 @@ class Pipeline:
     classifier: Classifier
     classes_: Array
     held_out: tuple[str, ...] = ()
-    """The test items, by the names that `read` gives them."""
+    """The test items, by the names that `hpo predict` gives them."""
 
     def predict_proba(self, raw: Any) -> Array:
         inputs, items = self.front(raw)
@@ -37,9 +36,10 @@ class Pipeline:
     def predict(self, raw: Any) -> Array:
         return self.classes_[self.predict_proba(raw).argmax(1)]
 
-    def read(self, path: Path, held_out: bool = False) -> tuple[list[str], Any, list[str] | None]:
-        """The names, raw data and, if it has any, the labels of a file or folder."""
-        return self.front.read(path, self.held_out if held_out else None)
+    @property
+    def layout(self) -> dict[str, Any]:
+        """Plain data that tells `hpo predict` how to read files for this model."""
+        return {**self.front.layout, "classes": self.classes_.tolist()}
 
 
 def pooled(probabilities: Array, items: Index) -> Array:

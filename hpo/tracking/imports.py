@@ -6,6 +6,10 @@ from functools import lru_cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
+import hpo
+
+_NEVER = {"TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'"}
+
 
 def reach(
     modules: Iterable[str], own: Callable[[str], bool], locate: Callable[[str], Path | None]
@@ -35,7 +39,10 @@ def reach(
 
 def source_file(module: str) -> Path | None:
     """Where an importable module's source is. Only the packages above it are imported."""
+    parent = module.rpartition(".")[0]
     try:
+        if parent and not getattr(find_spec(parent), "submodule_search_locations", None):
+            return None
         spec = find_spec(module)
     except (ImportError, ValueError):
         return None
@@ -46,6 +53,7 @@ def source_file(module: str) -> Path | None:
 def _imports(source: bytes, package: str) -> tuple[str, ...]:
     """The names that may be modules, in every import that can run."""
     names: list[str] = []
+    uses_hpo = b"import hpo" in source
     nodes: list[ast.AST] = [ast.parse(source)]
     while nodes:
         node = nodes.pop()
@@ -54,8 +62,11 @@ def _imports(source: bytes, package: str) -> tuple[str, ...]:
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             base = resolve_name("." * node.level + (node.module or ""), package)
             names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        elif isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+        elif isinstance(node, ast.If) and ast.unparse(node.test) in _NEVER:
             nodes += node.orelse
-        elif not isinstance(node, ast.expr):
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "hpo":
+            names.append(f"hpo.{node.attr}")
+        elif uses_hpo or not isinstance(node, ast.expr):
             nodes += ast.iter_child_nodes(node)
-    return tuple(names)
+    lazy = {f"hpo.{name}": home for name, home in hpo._HOMES.items()}
+    return tuple(lazy.get(name, name) for name in names)

@@ -1,1 +1,1 @@
-"""data"""
+"""Reading users' files, and cutting and splitting what they hold."""

@@ -1,8 +1,7 @@
 """Cutting recordings into windows, in the same way for training and for prediction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,8 +28,19 @@ class SignalFront:
     extractor: Callable[[Array], Array] | None = None
     names: tuple[str, ...] = ()
     chosen: tuple[int | str, ...] | None = None
+    rate: float = 1.0
 
     examples: ClassVar[str] = "windows"
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        return {
+            "count": self.count,
+            "window": self.window,
+            "names": list(self.names),
+            "chosen": list(self.chosen or ()),
+            "rate": self.rate,
+        }
 
     def __call__(self, raw: Any) -> tuple[Array, Index]:
         """`raw` is (recordings, channels, length), or a list of (channels, length)."""
