@@ -1,0 +1,85 @@
+"""What each optimizer was given and what it did with it, and the studies that fell short."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from hpo.analysis.blocks import Block, Table
+from hpo.analysis.ranking import Comparison
+from hpo.analysis.standing import Standing, by_optimizer
+from hpo.analysis.text import cell, listed, shortened
+from hpo.records import Record
+
+_COUNTS = {
+    "evaluations": "evaluations",
+    "iterations": "iterations",
+    "failures": "failed",
+    "pruned": "pruned",
+    "repeats": "repeated",
+    "random_fallbacks": "random values",
+    "discarded": "discarded",
+    "optimizer_seconds": "own time (s)",
+}
+
+
+def blocks(comparison: Comparison) -> Iterator[Block]:
+    groups = by_optimizer(comparison.records)
+    yield Table.of(
+        "Fairness",
+        "Totals over all studies. Repeated: evaluations of a point already evaluated. Random "
+        "values: parameter values that the optimizer left to chance. Discarded: results that it "
+        "never learned from. Own time omits the objective. A dash: not applicable, or unknown.",
+        [{"optimizer": name} | _totals(records) for name, records in groups.items()],
+        {"own time (s)": 3},
+    )
+    if rows := [row for standing in comparison.standings for row in _shortfalls(standing)]:
+        caption = "A study that crashed competes with what it had found, or else comes last."
+        yield Table.of("Unfinished and failed studies", caption, rows, folded=len(rows) > 20)
+    settings = [{"optimizer": name, "settings": _settings(own)} for name, own in groups.items()]
+    caption = "As resolved. Several values mean that they differ between problems."
+    yield Table.of("Optimizer settings", caption, settings, folded=True)
+
+
+def _totals(records: Sequence[Record]) -> dict[str, object]:
+    totals: dict[str, object] = {
+        "studies": len(records),
+        "finished": sum(record.finished for record in records),
+    }
+    for field, column in _COUNTS.items():
+        values = [getattr(record.trace.counts, field) for record in records]
+        # A study that has not started knows nothing yet, and adds nothing.
+        known = [v for v, r in zip(values, records, strict=True) if r.trace.counts.evaluations]
+        totals[column] = None if None in known else sum(known)
+    return totals
+
+
+def _shortfalls(standing: Standing) -> Iterator[dict[str, object]]:
+    for name, records in by_optimizer(standing.records).items():
+        states: dict[str, list[Record]] = {}
+        for record in records:
+            if (state := _shortfall(record)) is not None:
+                states.setdefault(state, []).append(record)
+        for state, own in states.items():
+            yield {
+                "problem": standing.label,
+                "optimizer": name,
+                "seeds": listed([str(record.study.seed) for record in own]),
+                "evaluations": sum(record.trace.counts.evaluations for record in own),
+                "planned": sum(record.study.budget for record in own),
+                "state": state,
+            }
+
+
+def _shortfall(record: Record) -> str | None:
+    if record.error is not None:
+        return "failed: " + shortened(record.error.strip().rpartition("\n")[2], 200)
+    if not record.finished:
+        return "unfinished" if record.trace.counts.evaluations else "not started"
+    return None if (record.trace.trials["state"] == "COMPLETE").any() else "no complete trial"
+
+
+def _settings(records: Sequence[Record]) -> str:
+    seen: dict[str, Counter[str]] = {}
+    for record in records:
+        for name, value in record.study.settings.items():
+            seen.setdefault(name, Counter())[cell(value, 6) if value is not None else "none"] += 1
+    return "; ".join(f"{name} = {' or '.join(values)}" for name, values in seen.items())

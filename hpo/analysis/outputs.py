@@ -1,0 +1,83 @@
+"""The files of an experiment's folder."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from uuid import uuid4
+
+import pandas as pd
+
+from hpo.analysis import export, report
+from hpo.analysis.blocks import Figure, Section, Table
+from hpo.results import Results
+
+_ONE_TYPE = {"empty", "string", "boolean", "integer", "floating", "mixed-integer-float"}
+
+
+def write(results: Results, paper: bool = False) -> None:
+    """Write summary.csv, trials.parquet and report.html and, with `paper`, the folder paper/."""
+    # The data goes first, so that it is there whatever becomes of the report.
+    _replace(results.folder / "summary.csv", _summary(results.summary))
+    _replace(results.folder / "trials.parquet", _trials(results.trials))
+    sections = report.sections(results)
+    _replace(results.folder / "report.html", report.html(results, sections))
+    if paper:
+        for name, content in _paper(results, sections):
+            _replace(results.folder / "paper" / name, content)
+
+
+def _replace(path: Path, content: str | bytes) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _summary(summary: pd.DataFrame) -> str:
+    rows = (
+        [json.dumps(v, ensure_ascii=False, default=str) if isinstance(v, dict) else v for v in row]
+        for row in summary.itertuples(index=False)
+    )
+    return export.csv_text(summary.columns, rows)
+
+
+def _trials(trials: pd.DataFrame) -> bytes:
+    """A Parquet column has one type, so choices such as [auto, 0.5] become text."""
+    mixed = [name for name in trials if pd.api.types.infer_dtype(trials[name]) not in _ONE_TYPE]
+    texts = {name: trials[name].map(str, na_action="ignore") for name in mixed}
+    return trials.assign(**texts).to_parquet(index=False)
+
+
+def _paper(results: Results, sections: Sequence[Section]) -> Iterator[tuple[str, str | bytes]]:
+    from hpo.analysis.pdf import pdf
+
+    contents: list[tuple[Section, list[tuple[str, Figure | Table]]]] = []
+    taken: set[str] = set()
+    for section in sections:
+        contents.append((section, []))
+        for block in section.blocks:
+            if isinstance(block, str):
+                continue
+            name = _file_name([section.title] * section.problem + [block.title], taken)
+            contents[-1][1].append((name, block))
+            if isinstance(block, Figure):
+                yield f"figures/{name}.pdf", pdf(block.canvas)
+            else:
+                yield f"tables/{name}.csv", export.csv_text(block.columns, block.rows)
+                yield f"tables/{name}.tex", export.latex_table(block)
+    yield "all.tex", report.latex(results, contents)
+
+
+def _file_name(titles: Sequence[str], taken: set[str]) -> str:
+    """Letters, digits and hyphens only, so that no name is a path or means anything to LaTeX."""
+    stem = "-".join(re.findall(r"[a-z0-9]+", " ".join(title[:60] for title in titles).lower()))
+    name, copy = stem, 1
+    while name in taken:
+        name = f"{stem}-{(copy := copy + 1)}"
+    taken.add(name)
+    return name

@@ -1,0 +1,152 @@
+"""The report's sections about the experiment as a whole."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from hpo.analysis import charts, statistics
+from hpo.analysis.axes import Axis
+from hpo.analysis.blocks import Block, Figure, Table
+from hpo.analysis.canvas import Pen
+from hpo.analysis.ranking import Comparison
+from hpo.analysis.statistics import Floats, Pairs
+from hpo.analysis.text import count, listed, number
+
+_RANK_DIGITS = dict.fromkeys(("mean rank", "95% from", "95% to"), 3) | {"effect": 2, "p (Holm)": 2}
+
+
+def ranking(comparison: Comparison, pens: Mapping[str, Pen]) -> Iterator[Block]:
+    if len(comparison.order) < 2:
+        return
+    yield _ranking_table(comparison)
+    if left_out := [s.label for s in comparison.standings if s not in comparison.ranked]:
+        yield f"Not in the ranking, for want of results from every optimizer: {listed(left_out)}."
+    if comparison.enough_seeds:
+        yield _diagram(comparison, pens, comparison.ranks, comparison.pairs, "seed")
+    yield _rank_against_budget(comparison, pens)
+    yield _pairs_table(comparison)
+
+
+def _ranking_table(comparison: Comparison) -> Table:
+    low, high = statistics.interval(comparison.ranks, np.mean)
+    first, rows = comparison.order[0], []
+    for row in comparison.order:
+        rows.append(
+            {
+                "optimizer": comparison.optimizers[row],
+                "mean rank": comparison.ranks[row].mean(),
+                "95% from": low[row],
+                "95% to": high[row],
+            }
+            | ({} if row == first else _duel(comparison, row, first))
+        )
+    caption = (
+        f"Over {count(len(comparison.ranked), 'problem')} and "
+        f"{count(len(comparison.seeds), 'seed')}, at equal evaluations; rank 1 is best. The other "
+        f"columns set each optimizer against {comparison.optimizers[first]}, in studies paired by "
+        "problem and seed. The effect runs from -1 (worse with every seed) to 1."
+    )
+    return Table.of("Ranking", caption, rows, _RANK_DIGITS)
+
+
+def _duel(comparison: Comparison, a: int, b: int) -> dict[str, object]:
+    return {
+        **dict(zip(("won", "tied", "lost"), comparison.outcomes(a, b), strict=True)),
+        "effect": comparison.pairs.effect[a, b],
+        "p (Holm)": comparison.pairs.p[a, b] if comparison.enough_seeds else None,
+    }
+
+
+def _pairs_table(comparison: Comparison) -> Table:
+    names, rows = comparison.optimizers, []
+    better = sum(standing.pairs.better for standing in comparison.ranked)
+    for a, b in combinations(comparison.order, 2):
+        rows.append({"optimizer": names[a], "against": names[b]} | _duel(comparison, a, b))
+        if len(comparison.ranked) > 1 and comparison.enough_seeds:
+            rows[-1] |= {"problems better": better[a, b], "problems worse": better[b, a]}
+    caption = (
+        "Wilcoxon signed-rank tests over seeds, with Holm's correction over all pairs. The effect "
+        "is the rank-biserial correlation. Problems count where their own test is significant."
+    )
+    return Table.of("All pairs", caption, rows, _RANK_DIGITS, folded=True)
+
+
+def _diagram(
+    comparison: Comparison, pens: Mapping[str, Pen], ranks: Floats, pairs: Pairs, unit: str
+) -> Figure:
+    means = ranks.mean(axis=1)
+    order = np.argsort(means, kind="stable")
+    canvas = charts.rank_diagram(
+        {comparison.optimizers[row]: means[row] for row in order},
+        pens,
+        pairs.p[np.ix_(order, order)] <= statistics.ALPHA,
+        statistics.critical_difference(*ranks.shape),
+    )
+    caption = (
+        f"Mean ranks over {count(ranks.shape[1], unit)}. A thick bar joins optimizers of which no "
+        "two differ significantly (Wilcoxon, Holm, 5%); Nemenyi's distance is only for reference."
+    )
+    if (test := statistics.friedman(ranks)) is not None:
+        caption += f" Friedman: χ² = {number(test[0], 3)}, p = {number(test[1], 2)}."
+    return Figure(f"Critical differences over {unit}s", caption, canvas)
+
+
+def _rank_against_budget(comparison: Comparison, pens: Mapping[str, Pen]) -> Figure:
+    percent = np.arange(2, 101, 2)
+    per_problem = [
+        statistics.ranks(s.sign * s.at(np.maximum(percent * s.evaluations // 100, 1))).swapaxes(
+            1, 2
+        )
+        for s in comparison.ranked
+    ]
+    ranks = comparison.by_seed(per_problem).mean(axis=-1)
+    series = [
+        charts.Line(name, pens[name], percent, row)
+        for name, row in zip(comparison.optimizers, ranks, strict=True)
+    ]
+    x = Axis("evaluations spent (%)", 0, 100)
+    y = Axis("mean rank", 0.9, len(series) + 0.1, whole=True)
+    caption = (
+        "The ranking part of the way through. An optimizer that plans for its budget would have "
+        "searched differently with a smaller one."
+    )
+    return Figure("Rank against budget", caption, charts.lines(series, x, y, downward=True))
+
+
+def across_problems(comparison: Comparison, pens: Mapping[str, Pen]) -> Iterator[Block]:
+    problems, order = comparison.ranked, comparison.order
+    if len(problems) < 2 or len(order) < 2:
+        return
+    names, labels = [comparison.optimizers[row] for row in order], [s.label for s in problems]
+    ranks = np.array([standing.ranks.mean(axis=1)[order] for standing in problems])
+    texts = [[f"{rank:.1f}" for rank in row] for row in ranks]
+    canvas = charts.heatmap(labels, names, (len(names) - ranks) / (len(names) - 1), texts)
+    yield Figure("Mean rank by problem", "Darker is better.", canvas)
+
+    medians = np.array([statistics.quantiles(standing.values, 0.5) for standing in problems])
+    losses = medians.T * [standing.sign for standing in problems]
+    by_median = statistics.ranks(losses)
+    if len(problems) >= (needed := statistics.units_needed(len(names))):
+        pairs = Pairs.test(statistics.advantages(by_median))
+        yield _diagram(comparison, pens, by_median, pairs, "problem")
+    else:
+        yield (
+            "The verdict is about these problems. To test whether the order of "
+            f"{len(names)} optimizers carries over to others like them takes at least {needed}."
+        )
+    yield _medians_table(labels, names, medians[:, order], by_median[order].T)
+
+
+def _medians_table(
+    labels: Sequence[str], names: Sequence[str], medians: Floats, ranks: Floats
+) -> Table:
+    rows = [[label, *row] for label, row in zip(labels, medians.tolist(), strict=True)]
+    best = np.argwhere(ranks == ranks.min(axis=1, keepdims=True)).tolist()
+    return Table(
+        "Medians by problem",
+        "The best of each row is bold. Friedman's rank is the mean of the medians' ranks.",
+        ["problem", *names],
+        [*rows, ["Friedman rank", *ranks.mean(axis=0).tolist()]],
+        bold={(row, column + 1) for row, column in best},
+    )

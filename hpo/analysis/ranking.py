@@ -1,0 +1,172 @@
+"""The answer of a comparison: who is first, by how much, and how sure that is.
+
+The independent unit is the seed. Studies that share a seed share splits and first populations,
+also across problems, so counting them one by one would overstate the evidence.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from hpo.analysis import statistics
+from hpo.analysis.standing import Standing, by_optimizer, ended
+from hpo.analysis.statistics import Floats, Pairs
+from hpo.analysis.text import cell, count, digits_to_tell_apart, listed, number, shortened
+from hpo.records import Record
+from hpo.results import Results
+
+
+def compare(results: Results) -> "Comparison":
+    """The comparison of `results`, which is computed once and kept with them."""
+    if "_comparison" not in vars(results):
+        groups: dict[str, list[Record]] = {label: [] for label in results.problems}
+        for record in results.records:
+            groups[record.study.problem].append(record)
+        standings = [Standing.line_up(k, results.problems[k], own) for k, own in groups.items()]
+        vars(results)["_comparison"] = Comparison(results.records, standings)
+    return vars(results)["_comparison"]
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    records: list[Record]
+    standings: list[Standing]
+
+    @cached_property
+    def optimizers(self) -> list[str]:
+        """The searches, in the experiment's order. It is the order of every array's rows."""
+        return list(by_optimizer(r for r in self.records if not r.study.reference))
+
+    @cached_property
+    def ranked(self) -> list[Standing]:
+        """The problems on which every optimizer has something to compare."""
+        return [s for s in self.standings if s.seeds and list(s.searches) == self.optimizers]
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        return sorted({seed for standing in self.ranked for seed in standing.seeds})
+
+    def by_seed(self, arrays: list[Floats]) -> Floats:
+        """The mean over problems of one array per ranked problem. The last axis is the seed."""
+        total, problems = np.zeros((*arrays[0].shape[:-1], len(self.seeds))), 0
+        for standing, array in zip(self.ranked, arrays, strict=True):
+            total[..., np.searchsorted(self.seeds, standing.seeds)] += array
+            problems += np.isin(self.seeds, standing.seeds)
+        return total / problems
+
+    @cached_property
+    def ranks(self) -> Floats:
+        """[optimizer, seed]"""
+        return self.by_seed([standing.ranks for standing in self.ranked])
+
+    @cached_property
+    def order(self) -> list[int]:
+        """Rows by mean rank."""
+        return np.argsort(self.ranks.mean(axis=1), kind="stable").tolist() if self.ranked else []
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        """Values of different problems have no common scale, so there a seed's net wins count."""
+        if len(self.ranked) == 1:
+            return self.ranked[0].pairs
+        return Pairs.test(self.by_seed([np.sign(s.advantages) for s in self.ranked]))
+
+    def outcomes(self, a: int, b: int) -> tuple[int, int, int]:
+        """The paired studies that optimizer `a` won, tied and lost against `b`."""
+        advantage = np.concatenate([standing.advantages[a, b] for standing in self.ranked])
+        return int((advantage > 0).sum()), int((advantage == 0).sum()), int((advantage < 0).sum())
+
+    @property
+    def enough_seeds(self) -> bool:
+        return len(self.seeds) >= statistics.units_needed(len(self.optimizers))
+
+    @cached_property
+    def winner(self) -> str | None:
+        """The optimizer that ranks first and is significantly better than every other."""
+        if len(self.order) < 2 or not self.pairs.better[self.order[0], self.order[1:]].all():
+            return None
+        return self.optimizers[self.order[0]]
+
+    @cached_property
+    def verdict(self) -> str:
+        waiting, total = sum(not ended(record) for record in self.records), len(self.records)
+        caveat = f" This is provisional: {waiting:,} of {total:,} studies are unfinished."
+        return self._finding() + (caveat if waiting else "")
+
+    def _finding(self) -> str:
+        if not self.optimizers:
+            return "There is nothing to rank: only fixed parameters were evaluated."
+        if len(self.optimizers) == 1:
+            return f"There is nothing to rank: {self.optimizers[0]} is the only optimizer."
+        if not self.ranked:
+            return "Nothing can be concluded: no seed has results from every optimizer."
+        if all((s.sign * s.values == np.inf).all() for s in self.ranked):
+            return "Nothing can be concluded: no compared study has a trial with a finite value."
+        names, (first, *others) = self.optimizers, self.order
+        seeds = count(len(self.seeds), "seed")
+        if not self.enough_seeds:
+            return (
+                f"Nothing can be concluded from {seeds}: telling {len(names)} optimizers apart "
+                f"takes at least {statistics.units_needed(len(names))}."
+            )
+        where = self.ranked[0].label
+        if len(self.ranked) > 1:
+            where = f"these {len(self.ranked)} problems taken together"
+        if self.winner is not None:
+            p = number(self.pairs.p[first, others].max(), 2)
+            return (
+                f"{self.winner} is the best of {len(names)} optimizers on {where} "
+                f"({seeds}, largest corrected p = {p}): {self._margin(first, others[0])}."
+            )
+        beaten = [names[row] for row in others if self.pairs.better[first, row]]
+        level = [names[row] for row in others if not self.pairs.better[first, row]]
+        if not self.pairs.better.any():
+            return f"No winner on {where}: with {seeds}, no two optimizers differ significantly."
+        return (
+            f"No single winner on {where} ({seeds}): {names[first]} ranks first"
+            + (f" and is significantly better than {listed(beaten)}," if beaten else "")
+            + f" but is not shown to be better than {listed(level)}."
+        )
+
+    def _margin(self, first: int, second: int) -> str:
+        won, tied, lost = self.outcomes(first, second)
+        margin = (
+            f"it beat the runner-up, {self.optimizers[second]}, "
+            f"in {won:,} of {won + tied + lost:,} paired studies"
+        )
+        if len(self.ranked) == 1:
+            medians = statistics.quantiles(self.ranked[0].values[[first, second]], 0.5).tolist()
+            ours, theirs = (number(median, digits_to_tell_apart(medians)) for median in medians)
+            return f"{margin}, with a median {self.ranked[0].info.measure} of {ours} to {theirs}"
+        if exceptions := sum(bool(s.pairs.better[:, first].any()) for s in self.ranked):
+            return f"{margin}, though on {count(exceptions, 'problem')} another is better"
+        return margin
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The ranking as text, for 80 columns. Wins, ties, losses and p are against the first."""
+        rows = {self.optimizers[row]: self._ranking_row(row) for row in self.order}
+        for name, group in by_optimizer(self.records).items():
+            rows.setdefault(name, {"rank": "reference" if group[0].study.reference else "–"})
+        if len(self.standings) == 1:
+            only = self.standings[0]
+            medians = {k: float(statistics.quantiles(v, 0.5)) for k, v in only.samples.items()}
+            digits = digits_to_tell_apart(list(medians.values()))
+            for name, median in medians.items():
+                rows[name][f"median {only.info.measure}"] = number(median, digits)
+                if len(scores := only.metric(name, "test_accuracy")):
+                    rows[name]["test acc."] = f"{scores.mean():.1%}"
+        table = pd.DataFrame(list(rows.values())).fillna("")
+        used = sum(max(len(name), *map(len, table[name])) + 2 for name in table)
+        table.insert(0, "optimizer", [shortened(name, max(78 - used, 12)) for name in rows])
+        return table
+
+    def _ranking_row(self, row: int) -> dict[str, str]:
+        cells, first = {"rank": f"{self.ranks[row].mean():.2f}"}, self.order[0]
+        if row != first:
+            cells["W/T/L vs 1st"] = "/".join(map(str, self.outcomes(row, first)))
+            if self.enough_seeds:
+                cells["p (Holm)"] = cell(self.pairs.p[row, first], 2)
+        return cells

@@ -1,0 +1,119 @@
+"""One problem's studies, lined up by seed and cut at an equal number of evaluations."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpo.analysis import statistics
+from hpo.analysis.statistics import Floats, Pairs
+from hpo.records import ProblemInfo, Record
+
+
+def ended(record: Record) -> bool:
+    """A crashed study has ended too. It competes with what it had found, or comes last."""
+    return record.finished or record.error is not None
+
+
+def by_optimizer(records: Iterable[Record]) -> dict[str, list[Record]]:
+    groups: dict[str, list[Record]] = {}
+    for record in records:
+        groups.setdefault(record.study.optimizer, []).append(record)
+    return groups
+
+
+def _reach(record: Record) -> int:
+    return record.study.budget if ended(record) else record.trace.counts.evaluations
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    label: str
+    info: ProblemInfo
+    records: list[Record]
+    """Every study of the problem, compared or not."""
+    searches: dict[str, list[Record]]
+    """By optimizer, the compared studies in the order of `seeds`."""
+    seeds: list[int]
+    evaluations: int
+
+    @classmethod
+    def line_up(cls, label: str, info: ProblemInfo, records: list[Record]) -> "Standing":
+        """Cut where the most evaluations can be compared: seeds that got so far, times the cut."""
+        studies = {
+            name: {record.study.seed: record for record in group}
+            for name, group in by_optimizer(r for r in records if not r.study.reference).items()
+        }
+        reach = {
+            seed: min(_reach(own[seed]) if seed in own else 0 for own in studies.values())
+            for seed in next(iter(studies.values()), {})
+        }
+        furthest = sorted(reach.values(), reverse=True)
+        _, cut = max(((n * cut, cut) for n, cut in enumerate(furthest, 1)), default=(0, 0))
+        seeds = [seed for seed in reach if reach[seed] >= cut > 0]
+        searches = {name: [own[seed] for seed in seeds] for name, own in studies.items()}
+        return cls(label, info, records, searches, seeds, cut)
+
+    @property
+    def sign(self) -> int:
+        """Multiplies shown values into losses."""
+        return -1 if self.info.direction == "maximize" and self.info.optimum is None else 1
+
+    def _curve(self, record: Record) -> tuple[NDArray[np.int64], Floats]:
+        """As `Record.curve`, with the worst possible value until a trial is complete."""
+        spent, best = record.curve(self.info.direction)
+        return spent, np.concatenate([[self.sign * np.inf], self.info.shown(best)])
+
+    def final(self, record: Record) -> float:
+        """A study's best shown value, however far it got."""
+        return float(self._curve(record)[1][-1])
+
+    @cached_property
+    def _curves(self) -> list[tuple[NDArray[np.int64], Floats]]:
+        return [self._curve(record) for group in self.searches.values() for record in group]
+
+    def at(self, evaluations: NDArray[np.int64]) -> Floats:
+        """[optimizer, seed, point]: the best shown value within so many evaluations."""
+        rows = [best[spent.searchsorted(evaluations, "right")] for spent, best in self._curves]
+        return np.reshape(rows, (len(self.searches), len(self.seeds), len(evaluations)))
+
+    @cached_property
+    def values(self) -> Floats:
+        """[optimizer, seed]: what is compared."""
+        return self.at(np.array([self.evaluations]))[..., 0]
+
+    @cached_property
+    def references(self) -> dict[str, Floats]:
+        """The values of the reference studies that have ended."""
+        groups = by_optimizer(r for r in self.records if r.study.reference and ended(r))
+        return {name: np.array([self.final(r) for r in group]) for name, group in groups.items()}
+
+    @cached_property
+    def samples(self) -> dict[str, Floats]:
+        """Values by name: the searches from first to last, then the references."""
+        names = list(self.searches)
+        return {names[row]: self.values[row] for row in self.order} | self.references
+
+    @cached_property
+    def ranks(self) -> Floats:
+        return statistics.ranks(self.sign * self.values)
+
+    @cached_property
+    def order(self) -> list[int]:
+        """Rows of `values` by mean rank."""
+        return np.argsort(self.ranks.mean(axis=1), kind="stable").tolist() if self.seeds else []
+
+    @cached_property
+    def advantages(self) -> Floats:
+        return statistics.advantages(self.sign * self.values)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs.test(self.advantages)
+
+    def metric(self, optimizer: str, name: str) -> Floats:
+        """A metric of the final fit, from each of the optimizer's studies that has it."""
+        own = (r.metrics for r in self.records if r.study.optimizer == optimizer)
+        return np.array([metrics[name] for metrics in own if name in metrics], dtype=float)

@@ -1,0 +1,46 @@
+"""Numbers and names as they are shown to a reader."""
+
+import re
+from collections.abc import Sequence
+from math import isinf
+from numbers import Integral, Real
+
+
+def number(value: float, digits: int = 4) -> str:
+    if value != value:
+        return "–"
+    if isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if 10**digits <= abs(value) < 1e6:
+        return f"{value:,.0f}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0.0:.{digits}g}")
+
+
+def cell(value: object, digits: int = 4) -> str:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return "–" if value is None else str(value)
+    return f"{value:,}" if isinstance(value, Integral) else number(float(value), digits)
+
+
+def digits_to_tell_apart(values: Sequence[float]) -> int:
+    """Four significant digits, or up to eight where different values would look the same."""
+    distinct = len({number(value, 8) for value in values})
+    return next(n for n in range(4, 9) if n == 8 or len({number(v, n) for v in values}) == distinct)
+
+
+def count(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """Such as "a, b and c". A long list ends in a count."""
+    if len(names) > 5:
+        names = [*names[:4], f"{len(names) - 4} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def shortened(name: str, limit: int) -> str:
+    """Cut in the middle, since variants of one optimizer differ at the end."""
+    if len(name) <= limit:
+        return name
+    return f"{name[: (limit - 1) // 2]}…{name[len(name) - limit // 2 :]}"
