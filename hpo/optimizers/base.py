@@ -50,7 +50,7 @@ class Population:
     def keep_better(self, tried: Tried, rows: Any = None) -> None:
         """Let each candidate replace its parent if strictly better. `rows` indexes the parents."""
         if rows is None:
-            kernels.keep_better(self.x, self.f, tried.x, tried.f)
+            kernels.keep_better(self.x, self.f, tried.x, tried.f, False)
             return
         for row, x, f in zip(np.atleast_1d(np.arange(len(self.f))[rows]), *tried, strict=True):
             if f < self.f[row]:
@@ -115,7 +115,7 @@ class Optimizer(ABC):
 
 def remember(pop: Population, tried: Tried) -> None:
     """Update each individual's own best point, `memory["best_x"]` and `memory["best_f"]`."""
-    kernels.keep_better(pop.memory["best_x"], pop.memory["best_f"], tried.x, tried.f)
+    kernels.keep_better(pop.memory["best_x"], pop.memory["best_f"], tried.x, tried.f, False)
 
 
 def start_remembering(pop: Population, first: Array) -> Steps:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
@@ -13,22 +14,27 @@ F = TypeVar("F", bound=Callable[..., object])
 
 
 def compiled(function: F) -> F:
-    """Compile on first call and cache on disk. No fast-math: results must be the same anywhere."""
+    """Compile on first call and cache on disk. No fast-math: results must not depend on the batch."""
     return numba.njit(function, cache=True, error_model="numpy")
 
 
-@compiled
+def helper(function: F) -> F:
+    """Let compiled code call this function. It is compiled into its callers and cached with them."""
+    return register_jitable(error_model="numpy", forceinline=True)(function)
+
+
+@helper
 def clip(value: float, low: float = -1.0, high: float = 1.0) -> float:
     return low if value < low else high if value > high else value
 
 
-@compiled
+@helper
 def sign(a: float, b: float) -> float:
     """The sign of a - b, also where both are infinite."""
     return 1.0 if a > b else -1.0 if a < b else 0.0
 
 
-@compiled
+@helper
 def draw_others(i: int, n: int, r: Array, others: Indices) -> None:
     """Fill `others` with distinct members of range(n) other than i, one per uniform number in r.
 
@@ -44,7 +50,7 @@ def draw_others(i: int, n: int, r: Array, others: Indices) -> None:
         others[k] = pick
 
 
-@compiled
+@helper
 def column_means(x: Array) -> Array:
     mean = np.empty(x.shape[1])
     for j in range(x.shape[1]):
@@ -56,12 +62,12 @@ def column_means(x: Array) -> Array:
 
 
 @compiled
-def keep_better(x: Array, f: Array, new_x: Array, new_f: Array) -> None:
-    """Overwrite each row of x and f whose challenger is strictly better."""
+def keep_better(x: Array, f: Array, new_x: Array, new_f: Array, ties: bool) -> None:
+    """Overwrite each row of x and f whose challenger is better or, with `ties`, as good."""
     if new_x.shape != x.shape or len(new_f) != len(x) or len(f) != len(x):
         raise ValueError("keep_better needs one candidate for each individual; see its `rows`")
     for i in range(len(f)):
-        if new_f[i] < f[i]:
+        if new_f[i] < f[i] or (ties and new_f[i] == f[i]):
             f[i] = new_f[i]
             for j in range(x.shape[1]):
                 x[i, j] = new_x[i, j]

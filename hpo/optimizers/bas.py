@@ -1,0 +1,84 @@
+"""Beetle antennae search.
+
+Jiang and Li, "BAS: Beetle Antennae Search Algorithm for Optimization Problems", as used in
+"Open-Circuit Fault Diagnosis of Three-Phase PWM Rectifier Using Beetle Antennae Search Algorithm
+Optimized Deep Belief Network", whose equation numbers these are.
+
+    (17)  b = v / |v|, v uniform in [-1, 1]^D
+    (19)  left, right = x +- d0 b / 2
+    (20)  x = x - delta b sign(f(left) - f(right))
+
+Readings of what the paper leaves open:
+- delta falls geometrically from the box's width to 1e-4 of it over the budget, and d0 = delta / 5.
+  A fixed decay of 0.95 would stall after a few hundred iterations.
+- Both `rands` in (17) are one draw. x and the antennae are clipped to the box.
+- x itself is never evaluated, since no equation uses its value. The population is therefore the
+  antennae, and the result is the best of them. x is `memory["centre"]`.
+- Equal antennae give no move, so along an integer coordinate d0 is at least one grid step.
+- Several `beetles` search independently, which gives two parallel evaluations each.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hpo.optimizers.base import Optimizer, Population, Steps
+from hpo.optimizers.kernels import Array, clip, compiled, sign
+
+
+@dataclass(frozen=True, kw_only=True)
+class BAS(Optimizer):
+    """Beetle antennae search."""
+
+    size: int | None = field(default=None, init=False, repr=False)
+    beetles: int = 1
+    step: float = 1.0
+    """The first delta, in box widths."""
+    shrink: float = 1e-4
+    """The last delta over the first."""
+    antennae: float = 0.2
+    """d0 over delta."""
+
+    def __post_init__(self) -> None:
+        self.require_count("beetles", 1)
+        self.require(0, math.inf, "step", "antennae")
+        self.require(0, 1, "shrink")
+
+    def default_size(self, budget: int, dim: int) -> int:
+        return 2 * self.beetles
+
+    def start(self, pop: Population, rng: np.random.Generator) -> Steps:
+        pop.memory["centre"] = rng.uniform(-1, 1, (self.beetles, len(pop.best)))
+        yield from self.iterate(pop, rng)
+
+    def iterate(self, pop: Population, rng: np.random.Generator) -> Steps:
+        x = pop.memory["centre"]
+        delta = 2 * self.step * self.shrink**pop.progress
+        b = rng.random(x.shape)
+        tried = yield _feel(x, b, self.antennae * delta, pop.grid)
+        pop.move_to(tried)
+        _walk(x, b, delta, tried.f)
+
+
+@compiled
+def _feel(x: Array, b: Array, d0: float, grid: Array) -> Array:
+    """Each beetle's left and right antenna. Turns the uniform numbers in b into directions."""
+    n, dim = x.shape
+    y = np.empty((2 * n, dim))
+    for i in range(n):
+        length = 1e-300
+        for j in range(dim):
+            length += (2 * b[i, j] - 1) ** 2
+        for j in range(dim):
+            b[i, j] = (2 * b[i, j] - 1) / math.sqrt(length)  # (17)
+            reach = max(d0, grid[j]) * b[i, j] / 2
+            y[2 * i, j], y[2 * i + 1, j] = x[i, j] + reach, x[i, j] - reach  # (19)
+    return y
+
+
+@compiled
+def _walk(x: Array, b: Array, delta: float, f: Array) -> None:
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            x[i, j] = clip(x[i, j] - delta * b[i, j] * sign(f[2 * i], f[2 * i + 1]))  # (20)
