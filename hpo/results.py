@@ -21,6 +21,8 @@ class Results:
     """Every planned study, started or not, by problem, then optimizer, then seed."""
     folder: Path = Path()
     versions: Mapping[str, str] = field(default_factory=dict)
+    mlflow_url: str | None = None
+    """Set by a run that brought MLflow up to date: the page that lists the studies."""
 
     @cached_property
     def summary(self) -> pd.DataFrame:

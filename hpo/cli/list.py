@@ -1,0 +1,69 @@
+"""`hpo list`."""
+
+import dataclasses
+import inspect
+import textwrap
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from typing import Any
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("what", nargs="?", choices=["optimizers", "problems"])
+
+
+def main(args: Namespace) -> int:
+    if args.what != "problems":
+        _optimizers()
+    if args.what is None:
+        print()
+    if args.what != "optimizers":
+        _problems()
+    return 0
+
+
+def _optimizers() -> None:
+    from hpo.samplers.catalog import available
+
+    print("Optimizers, with their default settings")
+    for name, description, defaults in available():
+        _entry(name, description, defaults)
+    _entry("FILE.py:Class", "Your own metaheuristic or Optuna sampler; also module:Class.", {})
+
+
+def _problems() -> None:
+    from hpo import settings
+    from hpo.benchmarks.catalog import names
+    from hpo.errors import InputError
+    from hpo.loading import installed
+
+    print("Problems, with their default settings")
+    for name, source in sorted(installed("hpo.workloads").items()):
+        try:
+            cls = source.load()
+        except InputError as error:
+            _entry(name, str(error), {})
+            continue
+        fields = [f for f in settings.fields(cls) if f.default is not dataclasses.MISSING]
+        _entry(
+            name,
+            (inspect.getdoc(cls) or "").partition("\n")[0],
+            {f.name: f.default for f in fields},
+        )
+    _entry("cec2020", "All 38 pairs; or cec2020/d10, cec2020/f5, cec2020/f5/d10.", {})
+    tables = [name for name in names() if name.startswith("tables/")]
+    _entry("tables", f"Tabulated HPO benchmarks: {', '.join(tables)}.", {})
+    _entry("FILE.py:loss", "Your own objective, with a space in the experiment file.", {})
+
+
+def _entry(name: str, description: str, defaults: Mapping[str, Any]) -> None:
+    shown = " ".join(f"{key}={_yaml(value)}" for key, value in defaults.items())
+    for start, text in ((f"  {name:<16} ", description), (" " * 19, shown)):
+        for line in textwrap.wrap(text, 100, initial_indent=start, subsequent_indent=" " * 19):
+            print(line)
+
+
+def _yaml(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "auto", True: "true", False: "false"}[value]
+    return str(value)

@@ -1,0 +1,93 @@
+"""`hpo run`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpo.cli import shared
+from hpo.errors import InputError
+
+if TYPE_CHECKING:
+    from hpo.results import Results
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", type=Path, help="an experiment file")
+    keys = parser.add_argument_group("the experiment (these replace the file's keys)")
+    keys.add_argument("--problem", action="append", help="names, separated by commas")
+    keys.add_argument("--optimizer", action="append", help="names, separated by commas")
+    keys.add_argument("--budget", help="evaluations per study, or 'official'")
+    keys.add_argument("--seeds", help="a count, or a list such as 3,7,11")
+    keys.add_argument("--name", help="names the results folder and the MLflow experiment")
+    where = parser.add_argument_group("where it runs")
+    where.add_argument("--out", type=Path, default=shared.DEFAULT_OUT, metavar="DIR")
+    where.add_argument("--workers", type=int, metavar="N", help="how many trials run at once")
+    where.add_argument("--address", metavar="RAY", help="a Ray cluster: HOST:PORT, or auto")
+    where.add_argument(
+        "--wait-for-nodes", action="store_true", help="wait for the autoscaler if no node fits"
+    )
+    shared.add_tracking(parser)
+    shared.add_storage(parser)
+    parser.add_argument("--dry-run", action="store_true", help="check and count, but run nothing")
+    parser.add_argument(
+        "--keep-results", action="store_true", help="continue although code or data changed"
+    )
+
+
+def main(args: Namespace) -> int:
+    keys = _keys(args)
+    if not args.file and not (args.problem and args.optimizer):
+        raise InputError("give an experiment file, or --problem, --optimizer and --budget")
+    try:
+        from hpo.running.driver import run
+
+        results = run(
+            args.file,
+            out=args.out,
+            workers=args.workers,
+            address=args.address,
+            tracking_uri=args.tracking_uri,
+            storage=args.storage,
+            dry_run=args.dry_run,
+            keep_results=args.keep_results,
+            wait_for_nodes=args.wait_for_nodes,
+            **keys,
+        )
+    except KeyboardInterrupt:
+        print(
+            "\nStopped. Finished trials are stored: run the same command to continue.",
+            file=sys.stderr,
+        )
+        raise
+    if args.dry_run:
+        return 0
+    shared.print_ranking(results)
+    if results.mlflow_url:
+        shared.print_mlflow(results.mlflow_url, args.out, embedded=not args.tracking_uri)
+    return _print_errors(results)
+
+
+def _keys(args: Namespace) -> dict[str, Any]:
+    keys = {
+        "problems": args.problem and ",".join(args.problem),
+        "optimizers": args.optimizer and ",".join(args.optimizer),
+        "budget": args.budget,
+        "seeds": args.seeds.rstrip(",").split(",") if "," in (args.seeds or "") else args.seeds,
+        "name": args.name,
+    }
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def _print_errors(results: "Results") -> int:
+    errors = Counter(
+        (record.study.optimizer, record.error) for record in results.records if record.error
+    )
+    for (optimizer, error), count in errors.most_common(3):
+        print(
+            f"\n{count} of the studies of {optimizer} ended in an error:\n{error}", file=sys.stderr
+        )
+    if errors:
+        print(f"\nThe same command tries those {errors.total()} again.", file=sys.stderr)
+    return int(bool(errors))

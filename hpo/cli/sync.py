@@ -1,0 +1,22 @@
+"""`hpo sync`."""
+
+from argparse import ArgumentParser, Namespace
+
+from hpo.cli import shared
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_folder(parser)
+    shared.add_storage(parser)
+    shared.add_tracking(parser)
+
+
+def main(args: Namespace) -> int:
+    from hpo.running.mirror import sync
+
+    for store in shared.stores(args):
+        uri = args.tracking_uri or store.manifest.tracking_uri
+        url = sync(store, uri, print)
+        print(f"{store.manifest.name} is up to date.")
+        shared.print_mlflow(url, store.folder.parent, embedded=not uri)
+    return 0

@@ -1,0 +1,133 @@
+"""Fitting an experiment to what its folder already holds, so that unlike results never mix."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from hpo.errors import InputError
+from hpo.records import Study
+from hpo.running import fingerprint
+from hpo.running.experiment import Experiment, Pairing
+from hpo.running.manifest import Entry, Manifest, plain
+from hpo.running.problems import TrialProblem
+
+# Changes that may leave the objective as it was. Any other changes what the optimizer proposes.
+_KEEPABLE = ("problem: code", "problem: data", "problem: timeout", "optimizer: code")
+
+
+def reconcile(
+    experiment: Experiment, stored: Manifest, has_results: Callable[[Study], bool], keep: bool
+) -> Manifest:
+    """The manifest for this run. Its first entries are the experiment's pairings, in order."""
+    old = {}
+    for entry in stored.entries:
+        if seeds := [study.seed for study in entry.studies(earlier=True) if has_results(study)]:
+            old[_text(entry.identity)] = replace(entry, seeds=[], earlier_seeds=seeds)
+    entries = [_entry(pairing) for pairing in experiment.pairings]
+    _refuse_twins(entries)
+    matches = [old.pop(_text(entry.identity), None) for entry in entries]
+    left = {(entry.problem, entry.optimizer): entry for entry in old.values()}
+    reread = {p.label: _changed_files(p, stored) for p in experiment.problems}
+
+    changes: dict[str, dict[str, None]] = defaultdict(dict)
+    for entry, match in zip(entries, matches, strict=True):
+        if before := match or left.pop((entry.problem, entry.optimizer), None):
+            old.pop(_text(before.identity), None)
+            for change in (*_differences(before.identity, entry.identity), *reread[entry.problem]):
+                changes[entry.problem][change] = None
+            entry.id, entry.info = before.id, replace(entry.info, notes=before.info.notes)
+            entry.earlier_seeds = sorted(set(before.earlier_seeds) - set(entry.seeds))
+    # Optimizers that this run leaves out still share the problem's label, also in MLflow.
+    current = {entry.problem: entry.identity["problem"] for entry in entries}
+    for before in filter(lambda entry: entry.problem in current, old.values()):
+        found = _differences(before.identity["problem"], current[before.problem], "problem: ")
+        for change in (*found, *reread[before.problem]):
+            changes[before.problem][change] = None
+        before.identity = before.identity | {"problem": current[before.problem]}
+    _refuse(changes, keep, experiment.name)
+
+    accepted = dict(stored.accepted)
+    for problem, found_changes in changes.items():
+        accepted[problem] = [*accepted.get(problem, []), *found_changes]
+    reads = {label: files for label, files in stored.reads.items() if not reread.get(label)}
+    return replace(
+        stored,
+        entries=entries + list(old.values()),
+        official=experiment.official,
+        reads=reads,
+        accepted=accepted,
+    )
+
+
+def _entry(pairing: Pairing) -> Entry:
+    problem, identity = pairing.problem, plain(pairing.identity)
+    return Entry(
+        id=fingerprint.digest(_text(identity)),
+        problem=problem.label,
+        optimizer=pairing.optimizer,
+        info=problem.info,
+        budget=pairing.budget,
+        reference=pairing.method.reference,
+        identity=identity,
+        problem_settings=plain(problem.settings),
+        seeds=pairing.seeds,
+    )
+
+
+def _text(identity: dict[str, Any]) -> str:
+    return json.dumps(identity, sort_keys=True)
+
+
+def _refuse_twins(entries: list[Entry]) -> None:
+    seen: dict[str, Entry] = {}
+    for entry in entries:
+        if (twin := seen.setdefault(entry.id, entry)) is not entry:
+            raise InputError(
+                f"{twin.optimizer} on {twin.problem} and {entry.optimizer} on {entry.problem} "
+                "are the same studies under two names. Remove one"
+            )
+
+
+def _changed_files(problem: Any, stored: Manifest) -> list[str]:
+    if not isinstance(problem, TrialProblem):
+        return []
+    return [
+        f"problem: data: {name} changed"
+        for name, before in stored.reads.get(problem.label, {}).items()
+        if not (path := problem.folder / name).is_file() or fingerprint.of_data(path) != before
+    ]
+
+
+def _differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _differences(old.get(key), new.get(key), f"{place}{key}: ")
+    elif old != new and place.startswith(("problem: code", "problem: data", "optimizer: code")):
+        yield f"{place[:-2]} changed"
+    elif old != new:
+        yield f"{place[:-2]} was {_shown(old)}, is now {_shown(new)}"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str) and value.startswith('{"name"'):  # a distribution
+        value = {k: v for k, v in json.loads(value)["attributes"].items() if v not in (None, False)}
+    return "not set" if value is None else str(value)
+
+
+def _refuse(changes: dict[str, dict[str, None]], keep: bool, name: str) -> None:
+    keepable = all(change.startswith(_KEEPABLE) for found in changes.values() for change in found)
+    if not changes or (keep and keepable):
+        return
+    lines = [
+        f"  {problem}: {change.removeprefix('problem: ')}"
+        for problem, found in changes.items()
+        for change in found
+    ]
+    ways = "Undo the change to continue them, or start afresh beside them with --name NEW."
+    if keepable:
+        ways += " If the change cannot alter any result, continue with --keep-results."
+    more = [f"  and {len(lines) - 8} more"] if len(lines) > 8 else []
+    head = f"the stored results of {name!r} come from a different set-up:"
+    raise InputError("\n".join([head, *lines[:8], *more, f"They are untouched. {ways}"]))

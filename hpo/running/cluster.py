@@ -1,0 +1,120 @@
+"""Connecting to a Ray cluster, or starting a private one on loopback."""
+
+import logging
+import math
+import os
+import secrets
+import signal
+import site
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import ray
+from ray._private import ray_constants
+
+from hpo.errors import HpoError, InputError
+
+# Ray keeps the first token that a process sees, so every local start in it must use the same.
+_TOKEN = secrets.token_hex(32)
+
+
+class Shape(NamedTuple):
+    """What one worker holds. Workers are not shared between folders of the user's code."""
+
+    cpus: float = 1
+    gpus: float = 0
+    folder: Path | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cpus:g} CPU and {self.gpus:g} GPU"
+
+
+@contextmanager
+def loopback() -> Iterator[None]:
+    """A Ray started inside listens on loopback only and contacts nothing outside."""
+    with tempfile.TemporaryDirectory(prefix="hpo-home-") as home:
+        # Without this file in its home, Ray's head asks metadata addresses which cloud it is on.
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        environment = {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "off://none",
+            "HOME": home,
+            "PYTHONUSERBASE": site.getuserbase(),
+            **_token(),
+        }
+        # Ray reads the first variable on import, which may lie in the past.
+        with mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+            before = {name: os.environ.get(name) for name in environment}
+            os.environ.update(environment)
+            try:
+                yield
+            finally:
+                for name, value in before.items():
+                    os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+def _token() -> dict[str, str]:
+    if {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
+        return {}
+    own = Path.home() / ".ray" / "auth_token"
+    return {"RAY_AUTH_TOKEN_PATH": str(own)} if own.is_file() else {"RAY_AUTH_TOKEN": _TOKEN}
+
+
+@contextmanager
+def connect(address: str | None, workers: int | None, cpus: float) -> Iterator[bool]:
+    """Yields whether Ray is our own. That one has room for `workers`, each with `cpus`."""
+    if ray.is_initialized():
+        yield False
+        return
+    if address and address.startswith("ray://"):
+        raise InputError("the driver must be on a node: use `ray job submit` and --address auto")
+    on_term = signal.getsignal(signal.SIGTERM)
+    with ExitStack() as stack:
+        if address:
+            try:
+                ray.init(address=address, logging_level=logging.ERROR)
+            except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+                raise HpoError(f"cannot connect to Ray at {address}: {error}") from None
+        else:
+            home = str(Path.home())
+            stack.enter_context(loopback())
+            fits = workers and cpus <= (os.cpu_count() or 1)
+            count = math.ceil(workers * max(cpus, 1)) if workers and fits else None
+            ray.init("local", num_cpus=count, include_dashboard=False, logging_level=logging.ERROR)
+            # The private home outlives the start, but only Ray's own processes keep it.
+            os.environ["HOME"] = home
+        stack.callback(ray.shutdown)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_term)  # Ray has replaced it
+        yield not address
+
+
+def nodes() -> list[Mapping[str, float]]:
+    """The resources of each live node."""
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def slots(shape: Shape, resources: list[Mapping[str, float]]) -> int:
+    """How many workers of this shape the nodes can hold."""
+    total = 0
+    for node in resources:
+        fit = math.floor(node.get("CPU", 0) / shape.cpus + 1e-9)
+        if shape.gpus:
+            # A share must lie within one card.
+            cards = node.get("GPU", 0)
+            per_card = math.floor(1 / shape.gpus + 1e-9)
+            fit = min(fit, int(cards * per_card if per_card else cards // shape.gpus))
+        total += fit
+    return total
+
+
+def describe(resources: list[Mapping[str, float]]) -> str:
+    cpus, gpus = (sum(node.get(kind, 0) for node in resources) for kind in ("CPU", "GPU"))
+    count = f"{len(resources)} node{'s' * (len(resources) != 1)}"
+    return f"{count}, {cpus:g} CPU, {gpus:g} GPU"

@@ -1,0 +1,213 @@
+"""An experiment: problems × optimizers × seeds, checked before anything starts."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from hpo import settings
+from hpo.benchmarks.protocol import official_budget
+from hpo.errors import InputError, at
+from hpo.running import fingerprint
+from hpo.running.problems import BenchmarkProblem, Budget, Problem, Seeds, parse_problem
+from hpo.running.yaml_file import read_mapping
+from hpo.samplers import catalog
+from hpo.samplers.method import Method
+
+MAX_SEEDS = 10_000
+MAX_STUDIES = 200_000
+MAX_TRIALS = 1_000_000
+MAX_EVALUATIONS = 100_000_000
+MAX_KEPT = 100_000_000
+MAX_LABEL = 200
+
+
+@dataclass(frozen=True)
+class _File:
+    problems: Any
+    optimizers: Any
+    name: str = "experiment"
+    budget: Budget | None = None
+    seeds: Seeds = 1
+    parallel: int | None = None
+    keep: Literal["improvements", "all"] = "improvements"
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """One optimizer on one problem: a study per seed."""
+
+    problem: Problem
+    optimizer: str
+    method: Method
+    budget: int
+    seeds: list[int]
+    keep_all: bool
+    settings: dict[str, Any]
+    code: dict[str, str]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that decides the trials, beside the seed."""
+        return {
+            "problem": self.problem.identity,
+            "optimizer": {"name": self.method.name, "settings": self.settings, "code": self.code},
+            "budget": self.budget,
+            "keep": "all" if self.keep_all else "improvements",
+        }
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    problems: list[Problem]
+    pairings: list[Pairing]
+    official: bool
+
+
+def read_experiment(
+    source: str | Path | Mapping[str, Any] | None, overrides: Mapping[str, Any]
+) -> Experiment:
+    """From a file or a mapping of the same keys. `overrides` replace its top-level keys."""
+    if source is None or isinstance(source, Mapping):
+        return _parse({**(source or {}), **overrides}, Path.cwd())
+    path = settings.existing(Path(source), Path.cwd())
+    with at(source):
+        return _parse({"name": path.stem, **read_mapping(path), **overrides}, path.parent)
+
+
+def _parse(given: Mapping[str, Any], base: Path) -> Experiment:
+    file = settings.build(_File, given)
+    with at("name"):
+        _check_name(file.name)
+    problems = []
+    for place, entry in _entries("problems", file.problems):
+        with at(place):
+            problems += parse_problem(entry, base)
+    _label(problems)
+
+    methods: dict[str, Method] = {}
+    for place, entry in _entries("optimizers", file.optimizers):
+        with at(place):
+            label, method = _optimizer(entry, file.parallel, base)
+            if methods.setdefault(label, method) is not method:
+                raise InputError(f"{label} is there twice. Remove one, or give it a `label`")
+    code = {label: fingerprint.of_code(method.source) for label, method in methods.items()}
+
+    pairings = []
+    for problem in problems:
+        seeds = _seeds(file.seeds if problem.options.seeds is None else problem.options.seeds)
+        keep_all = file.keep == "all" and isinstance(problem, BenchmarkProblem)
+        for label, method in methods.items():
+            budget = 1 if method.reference else _budget(problem, file.budget)
+            with at(f"{label} on {problem.label}"):
+                _check_pairing(problem, method, budget)
+                resolved = method.settings(budget, problem.dim)
+            pairings.append(
+                Pairing(problem, label, method, budget, seeds, keep_all, resolved, code[label])
+            )
+    _check_size(pairings)
+    official = "official" in (file.budget, *(problem.options.budget for problem in problems))
+    return Experiment(file.name, problems, pairings, official)
+
+
+def _entries(key: str, given: Any) -> list[tuple[str, Any]]:
+    if isinstance(given, str):
+        given = [name.strip() for name in given.split(",")]
+    entries = given if isinstance(given, list | tuple) else [given]
+    if not given:
+        raise InputError(f"{key}: is empty")
+    return [(f"{key}, entry {n}", entry) for n, entry in enumerate(entries, start=1)]
+
+
+def _optimizer(entry: Any, parallel: int | None, base: Path) -> tuple[str, Method]:
+    given = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+    name, label = given.pop("name", None), given.pop("label", None)
+    if not isinstance(name, str):
+        raise InputError(f"expected a name, or {{name: ..., setting: ...}}; got {entry!r}")
+    method = catalog.resolve(name, given, base)
+    if parallel is not None and "parallel" in method.settings(100, 1):
+        method = catalog.resolve(name, {"parallel": parallel, **given}, base)
+    return _variant(method.name, given) if label is None else _checked(str(label)), method
+
+
+def _label(problems: list[Problem]) -> None:
+    names = Counter(problem.options.label or problem.info.name for problem in problems)
+    for problem in problems:
+        name, label = problem.info.name, problem.options.label
+        variant = problem.variant if names[name] > 1 else {}
+        problem.label = _checked(label) if label else _variant(name, variant)
+    label, count = Counter(problem.label for problem in problems).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"problems: {label} is there twice. Remove one, or give it a `label`")
+
+
+def _variant(name: str, given: Mapping[str, Any]) -> str:
+    """Such as "dbo(size=10)"."""
+    parts = [
+        _variant("", value)[1:-1] if isinstance(value, Mapping) else f"{key}={value}"
+        for key, value in given.items()
+    ]
+    return f"{name}({', '.join(parts)})" if parts else name
+
+
+def _checked(label: str) -> str:
+    if not label.strip() or len(label) > MAX_LABEL or not label.isprintable():
+        raise InputError(f"a label is one line of 1 to {MAX_LABEL} characters; got {label!r}")
+    return label
+
+
+def _check_name(name: str) -> None:
+    if (
+        not 0 < len(name.encode()) <= MAX_LABEL
+        or not name.isprintable()
+        or name != name.strip()
+        or name.lower().startswith((".", "mlflow.", "mlartifacts"))
+        or {"/", "\\"} & set(name)
+    ):
+        raise InputError(
+            f"{name!r} cannot name a folder. Use up to {MAX_LABEL} bytes, without / or \\, "
+            "not starting with a dot, 'mlflow.' or 'mlartifacts'"
+        )
+
+
+def _seeds(given: Seeds) -> list[int]:
+    if not 0 < (given if isinstance(given, int) else len(given)) <= MAX_SEEDS:
+        raise InputError(f"seeds: give a count from 1 to {MAX_SEEDS:,}, or a list of that many")
+    seeds = list(range(given)) if isinstance(given, int) else given
+    if len(set(seeds)) < len(seeds) or not all(0 <= seed < 2**31 for seed in seeds):
+        raise InputError("seeds: must be different whole numbers from 0 to 2,147,483,647")
+    return seeds
+
+
+def _budget(problem: Problem, default: Budget | None) -> int:
+    budget = default if problem.options.budget is None else problem.options.budget
+    if budget is None:
+        raise InputError("'budget' is missing: the number of evaluations per study")
+    if budget == "official":
+        if not isinstance(problem, BenchmarkProblem):
+            raise InputError(f"budget: only CEC2020 has an official one, not {problem.label}")
+        with at("budget"):
+            return official_budget(problem.benchmark)
+    limit = MAX_EVALUATIONS if isinstance(problem, BenchmarkProblem) else MAX_TRIALS
+    if not 1 <= budget <= limit:
+        raise InputError(f"budget: must be from 1 to {limit:,} on {problem.label}; got {budget:,}")
+    return budget
+
+
+def _check_pairing(problem: Problem, method: Method, budget: int) -> None:
+    if problem.space == {} and not method.reference:
+        raise InputError("the space has nothing to search. To run it once, use `untuned`")
+    method.check(budget, problem.space, problem.info)
+    if method.reference:
+        problem.check_fixed(method.settings(budget, problem.dim).get("params", {}))
+
+
+def _check_size(pairings: list[Pairing]) -> None:
+    studies = sum(len(pairing.seeds) for pairing in pairings)
+    if studies > MAX_STUDIES:
+        raise InputError(f"{studies:,} studies are more than the limit of {MAX_STUDIES:,}")
+    kept = sum(p.budget * len(p.seeds) for p in pairings if p.keep_all)
+    if kept > MAX_KEPT:
+        raise InputError(f"keep: all would store {kept:,} evaluations; the limit is {MAX_KEPT:,}")

@@ -1,0 +1,173 @@
+"""Bringing MLflow up to date with a results folder: once for `hpo sync`, or beside a run."""
+
+import json
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from hpo.errors import HpoError
+from hpo.running import fingerprint, study_files, urls
+from hpo.running.store import Store
+from hpo.tracking.connection import Connection
+from hpo.tracking.studies import Tracker
+
+_POLL_SECONDS = 0.3
+_RETRY_SECONDS = 2.0
+_REPORT_SECONDS = 10.0
+
+
+def sync(store: Store, tracking_uri: str | None, say: Callable[[str], None]) -> str:
+    """Copy what is missing. Returns the page of studies."""
+    try:
+        with _one_writer(store):
+            copier = _Copier(store, tracking_uri)
+            _report(copier.catch_up(), lambda left: say(f"MLflow: {left:,} records to go."))
+            return copier.conclude(running=store.is_running())
+    except HpoError:
+        raise
+    except Exception as error:
+        raise HpoError(f"cannot update MLflow: {urls.explain(error, tracking_uri)}") from None
+
+
+@contextmanager
+def _one_writer(store: Store) -> Iterator[None]:
+    """MLflow has no unique keys, so two writers would each create the missing runs."""
+    lock = FileLock(store.folder / ".mlflow.lock")
+    try:
+        lock.acquire(timeout=20)
+    except TimeoutError:
+        raise HpoError(f"another process is copying {store.folder} to MLflow") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class _Copier:
+    """It caches what MLflow holds, so after any error it is thrown away."""
+
+    def __init__(self, store: Store, tracking_uri: str | None) -> None:
+        self._store, manifest = store, store.manifest
+        self._connection = Connection(tracking_uri, store.folder.parent)
+        self._tracker = Tracker(self._connection, manifest.name, manifest.id, manifest.versions)
+        self._open = [(e, study) for e in manifest.entries for study in e.studies(earlier=True)]
+        self._has_trials = not all(entry.info.benchmark for entry in manifest.entries)
+
+    def catch_up(self) -> Iterator[int]:
+        """Yields after each record, with the number that are known to be missing."""
+        store, tracker = self._store, self._tracker
+        if self._has_trials:
+            store.storage.refresh()
+        work, still_open = [], []
+        for entry, study in self._open:
+            # The head first: once it says "finished", every trial is in the storage.
+            head = study_files.read_head(store.study_folder(study))
+            revision = head and fingerprint.digest(head)
+            if not (head and head["finished"] and not head["error"]):
+                still_open.append((entry, study))
+            elif tracker.revision(study) == revision:
+                continue
+            trials = [] if entry.info.benchmark else store.storage.trials(study)
+            missing = tracker.missing_trials(study, trials)
+            if missing or tracker.revision(study) != revision:
+                work.append((entry, study, missing, revision))
+        left = sum(len(missing) + 1 for _, _, missing, _ in work)
+        for entry, study, missing, revision in work:
+            details = {"identity": entry.identity, "settings": entry.problem_settings}
+            tracker.open_study(study, entry.info, details)
+            for trial in missing:
+                tracker.log_trial(study, trial)
+                yield (left := left - 1)
+            if tracker.revision(study) != revision:
+                record = store.record(study, entry.info.benchmark)
+                tracker.log_study(record, entry.info, store.study_folder(study), revision)
+            yield (left := left - 1)
+        self._open = still_open
+
+    def conclude(self, running: bool) -> str:
+        if not running:
+            self.stop()
+            self._tracker.log_comparison(self._store.folder)
+        self._connection.optimize()
+        return self._connection.page(self._tracker.experiment)
+
+    def stop(self) -> None:
+        self._tracker.stop_unfinished()
+
+
+def _report(steps: Iterator[int], tell: Callable[[int], None]) -> None:
+    told_at = time.monotonic()
+    for left in steps:
+        if time.monotonic() - told_at > _REPORT_SECONDS:
+            told_at = time.monotonic()
+            tell(left)
+
+
+class _Follower:
+    """The process beside a run. It reads commands from the driver, and answers in JSON lines."""
+
+    def __init__(self, folder: Path) -> None:
+        storage, self._tracking_uri = json.loads(sys.stdin.readline())
+        self._store = Store(folder, storage)
+        self._finishing, self._orphaned = threading.Event(), threading.Event()
+        self._channel = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        for _ in sys.stdin:
+            self._finishing.set()
+        self._orphaned.set()
+        self._finishing.set()
+
+    def _send(self, **message: str) -> None:
+        with suppress(OSError):
+            print(json.dumps(message), file=self._channel, flush=True)
+
+    def follow(self) -> None:
+        copier, failing = None, False
+        while not self._orphaned.is_set():
+            last = self._finishing.is_set()
+            try:
+                copier = copier or _Copier(self._store, self._tracking_uri)
+                _report(self._until_orphaned(copier.catch_up()), self._tell)
+                if failing:
+                    self._send(say="MLflow answers again, and has caught up.")
+                failing = False
+                if last and not self._orphaned.is_set():
+                    return self._send(url=copier.conclude(running=False))
+            except Exception as error:
+                if not failing:
+                    cause = urls.explain(error, self._tracking_uri, self._store.storage_url)
+                    self._send(say=f"MLflow cannot be updated; the search goes on. {cause}")
+                if last or (failing and self._finishing.is_set()):
+                    return None
+                copier, failing = None, True
+            self._finishing.wait(_RETRY_SECONDS if failing else _POLL_SECONDS)
+        with suppress(Exception):
+            return copier.stop() if copier else None
+
+    def _until_orphaned(self, steps: Iterator[int]) -> Iterator[int]:
+        for left in steps:
+            if self._orphaned.is_set():
+                return
+            yield left
+
+    def _tell(self, left: int) -> None:
+        if self._finishing.is_set():
+            self._send(say=f"MLflow: {left:,} records to go.")
+
+
+if __name__ == "__main__":
+    logging.disable()  # libraries log the URLs that they fail to reach
+    follower = _Follower(Path(sys.argv[1]))
+    with _one_writer(follower._store):
+        follower.follow()
+    os._exit(0)

@@ -1,0 +1,12 @@
+"""The files that are derived from stored results."""
+
+from hpo.results import Results
+
+
+def write_outputs(results: Results, official: bool, paper: bool = False) -> None:
+    from hpo.analysis import outputs
+    from hpo.benchmarks.protocol import write_official
+
+    outputs.write(results, paper=paper)
+    if official:
+        write_official(results, results.folder / "official")

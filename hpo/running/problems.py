@@ -1,0 +1,230 @@
+"""An entry of an experiment's `problems`: a benchmark, a workload or the user's objective."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from optuna.distributions import distribution_to_json
+
+from hpo import settings
+from hpo.benchmarks import catalog as benchmarks
+from hpo.errors import InputError, at, unknown
+from hpo.loading import Source, installed
+from hpo.records import ProblemInfo
+from hpo.running import fingerprint
+from hpo.running.objective import Objective
+from hpo.running.space import check_value, parse_space
+from hpo.samplers.method import Benchmark, Space
+from hpo.workload import Direction, Params, Workload
+
+Budget = int | Literal["official"]
+Seeds = int | list[int]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keys that every problem takes."""
+
+    label: str | None = None
+    budget: Budget | None = None
+    seeds: Seeds | None = None
+
+
+@dataclass(frozen=True)
+class TrialOptions(Options):
+    """The keys of a problem whose trials are sent to workers one by one."""
+
+    space: dict[Any, Any] | str | None = None
+    cpus: float | None = None
+    gpus: float | None = None
+    timeout: float | None = None
+    give_up_after: int = 10
+    files: list[str] | str = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for name in ("cpus", "timeout", "give_up_after"):
+            if getattr(self, name) is not None and not 0 < getattr(self, name) < 1e9:
+                raise InputError(f"{name} must be above 0 and below 1e9")
+        if self.gpus and not (0.01 <= self.gpus <= 1 or (self.gpus > 1 and self.gpus % 1 == 0)):
+            raise InputError("gpus must be 0, a share from 0.01 to 1, or a whole number")
+
+
+@dataclass(frozen=True)
+class _ObjectiveOptions(TrialOptions):
+    direction: Direction = "minimize"
+
+
+@dataclass(kw_only=True)
+class Problem:
+    info: ProblemInfo
+    options: Options
+    space: Space | None
+    """None when the objective defines it as it runs."""
+    identity: dict[str, Any]
+    variant: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that tell it apart from another problem of the same name."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    constants: Params = field(default_factory=dict)
+    """What a trial gets for the parameters that its optimizer does not set."""
+    label: str = ""
+
+    @property
+    def dim(self) -> int | None:
+        return None if self.space is None else len(self.space)
+
+    def check_fixed(self, params: Params) -> None:
+        """Refuse a run with fixed `params` that has a stray one, or lacks one."""
+        for name, value in params.items():
+            with at(name):
+                check_value(value)
+        known = [*(self.space or {}), *self.constants]
+        if self.space is not None and (stray := [name for name in params if name not in known]):
+            raise unknown("parameter", stray[0], known)
+        if missing := [n for n in self.space or {} if n not in params and n not in self.constants]:
+            raise InputError(f"{missing[0]!r} has no value. Use {{name: fixed, params: {{...}}}}")
+
+
+@dataclass(kw_only=True)
+class BenchmarkProblem(Problem):
+    benchmark: Benchmark
+
+
+@dataclass(kw_only=True)
+class TrialProblem(Problem):
+    options: TrialOptions
+    workload: Workload
+    source: Source
+    folder: Path
+    """The experiment file's folder, where the user's code runs."""
+    files: list[Path]
+
+    @property
+    def takes_trial(self) -> bool:
+        return isinstance(self.workload, Objective) and self.workload.takes_trial
+
+    @property
+    def has_final_fit(self) -> bool:
+        return type(self.workload).finish is not Workload.finish
+
+
+def parse_problem(entry: Any, base: Path) -> list[Problem]:
+    """An entry such as `cec2020/d10` stands for several problems."""
+    if isinstance(entry, str):
+        kind = "objective" if ":" in entry else "workload"
+        entry = {"benchmark" if benchmarks.expand(entry) else kind: entry}
+    if not isinstance(entry, Mapping):
+        raise InputError(f"expected a name or a mapping; got {entry!r}")
+    kinds = [kind for kind in ("benchmark", "workload", "objective") if kind in entry]
+    if len(kinds) != 1:
+        raise InputError(
+            "needs exactly one of the keys benchmark, workload and objective; "
+            f"it has {', '.join(map(str, entry)) or 'none'}"
+        )
+    rest = dict(entry)
+    name = rest.pop(kinds[0])
+    if not isinstance(name, str):
+        raise InputError(f"{kinds[0]} must be a name; got {name!r}")
+    if kinds == ["objective"]:
+        return [_objective(name, rest, base)]
+    if ":" not in name and (found := benchmarks.expand(name)):
+        options = settings.build(Options, rest)
+        if options.label and len(found) > 1:
+            raise InputError(f"{name} is {len(found)} problems, which cannot share one label")
+        return [
+            BenchmarkProblem(
+                info=b.info,
+                options=options,
+                space=b.space,
+                identity={"name": b.info.name},
+                benchmark=b,
+            )
+            for b in found
+        ]
+    return [_workload(name, rest, base)]
+
+
+def _objective(name: str, given: dict[str, Any], base: Path) -> Problem:
+    options = settings.build(_ObjectiveOptions, given)
+    source = Source.parse(name, base)
+    objective = Objective.of(source)
+    if options.space is None and not objective.takes_trial:
+        raise InputError(f"{name} needs a `space`, unless it is an Optuna objective(trial)")
+    info = ProblemInfo(name, options.direction)
+    return _trial_problem(info, objective, source, options, {}, base)
+
+
+def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
+    known = installed("hpo.workloads")
+    if name not in known and ":" not in name and not name.endswith(".py"):
+        raise unknown("problem", name, [*known, *benchmarks.names()])
+    source = known.get(name) or Source.parse(name, base)
+    cls = source.load()
+    if not (isinstance(cls, type) and issubclass(cls, Workload)):
+        raise InputError(f"{source} is not a subclass of hpo.Workload. Is it an `objective`?")
+    if cls.__abstractmethods__:
+        raise InputError(f"{source} must define {', '.join(sorted(cls.__abstractmethods__))}")
+    own = [f.name for f in settings.fields(cls)]
+    common = [f.name for f in settings.fields(TrialOptions) if f.name not in own]
+    if stray := [key for key in given if key not in own + common]:
+        raise unknown("key", stray[0], own + common)
+    variant = {key: value for key, value in given.items() if key in own}
+    workload = settings.build(cls, variant, base)
+    options = settings.build(TrialOptions, {k: v for k, v in given.items() if k in common})
+    resolved = {
+        key: f"content {fingerprint.of_data(value)}" if isinstance(value, Path) else value
+        for key, value in settings.values(workload).items()
+    }
+    # Leaving out defaults lets a later release add a setting without disowning stored results.
+    changed = [f.name for f in settings.fields(cls) if getattr(workload, f.name) != f.default]
+    identity = {"version": cls.version, "settings": {key: resolved[key] for key in changed}}
+    info = ProblemInfo(name, cls.direction)
+    problem = _trial_problem(info, workload, source, options, identity, base)
+    return replace(problem, variant=variant, settings=resolved)
+
+
+def _trial_problem(
+    info: ProblemInfo,
+    workload: Workload,
+    source: Source,
+    options: TrialOptions,
+    identity: dict[str, Any],
+    base: Path,
+) -> Problem:
+    with at("space"):
+        space, constants = parse_space(workload.space())
+        constants = workload.untuned() | constants
+        if options.space is not None:
+            known, given = [*space, *constants], options.space
+            space, fixed = parse_space(
+                settings.existing(Path(given), base) if isinstance(given, str) else given
+            )
+            if known and (stray := [name for name in [*space, *fixed] if name not in known]):
+                raise unknown("parameter", stray[0], known)
+            constants |= fixed
+    with at("files"):
+        names = [options.files] if isinstance(options.files, str) else options.files
+        files = {name: settings.existing(Path(name), base) for name in names}
+    by_run = isinstance(workload, Objective) and workload.takes_trial and not space
+    identity = {
+        "name": info.name,
+        "direction": info.direction,
+        "space": {name: distribution_to_json(d) for name, d in space.items()},
+        "order of parameters": list(space),
+        "constants": constants,
+        "timeout": options.timeout,
+        "code": fingerprint.of_code(source),
+        "data": {name: fingerprint.of_data(path) for name, path in files.items()},
+        **identity,
+    }
+    return TrialProblem(
+        info=info,
+        options=options,
+        space=None if by_run else space,
+        identity=identity,
+        workload=workload,
+        source=source,
+        constants=constants,
+        folder=base,
+        files=list(files.values()),
+    )

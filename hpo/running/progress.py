@@ -1,0 +1,111 @@
+"""How far a run is and how long it has left: a live bar on a terminal, else a line now and then."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+from rich import progress
+from rich.console import Console
+
+from hpo.records import Study
+
+_LINE_SECONDS = 10.0
+_FAILURES_SHOWN = 3
+
+
+@dataclass
+class _Tally:
+    """Jobs that cost about the same."""
+
+    left: int = 0
+    done: int = 0
+    seconds: float = 0.0
+
+
+class Progress:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
+        self._benchmarks: set[str] = set()
+        self._studies = self._studies_done = self._failed = 0
+        self._first_start: float | None = None
+        self._drawn_at = time.monotonic()
+        self._bar = progress.Progress(
+            progress.BarColumn(20),
+            progress.TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        self._task = self._bar.add_task("Starting workers", total=None)
+
+    def __enter__(self) -> "Progress":
+        if self._console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+
+    def say(self, text: str) -> None:
+        self._console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def expect(self, study: Study, trials: int | None, final: bool) -> None:
+        """`trials` is None for a benchmark study, which is one job."""
+        self._studies += 1
+        if trials is None:
+            self._benchmarks.add(study.problem)
+        self._tally(study, False).left += 1 if trials is None else trials
+        self._tally(study, True).left += final
+
+    def job_ended(
+        self, study: Study, seconds: float, error: str | None = None, final: bool = False
+    ) -> None:
+        tally = self._tally(study, final)
+        tally.left, tally.done, tally.seconds = (
+            tally.left - 1,
+            tally.done + 1,
+            tally.seconds + seconds,
+        )
+        self._first_start = self._first_start or time.monotonic() - seconds
+        self._failed += error is not None
+        if error is not None and self._failed <= _FAILURES_SHOWN:
+            self.say(f"A trial of {study.problem} failed: {error.splitlines()[-1][:300]}")
+
+    def study_ended(self) -> None:
+        self._studies_done += 1
+
+    def draw(self, busy: int) -> None:
+        now = time.monotonic()
+        if now - self._drawn_at < (0.2 if self._console.is_terminal else _LINE_SECONDS):
+            return
+        self._drawn_at = now
+        trials = [tally for (_, kind), tally in self._tallies.items() if kind == "trial"]
+        done, left = sum(tally.done for tally in trials), sum(tally.left for tally in trials)
+        share = self._share_done()
+        parts = [f"{self._studies_done:,}/{self._studies:,} studies"]
+        parts += [f"{done:,}/{done + left:,} trials"] * bool(trials)
+        parts += [f"{self._failed:,} failed"] * bool(self._failed)
+        parts += [f"{busy} running"]
+        if share and self._first_start:
+            remaining = round((now - self._first_start) * (1 - share) / share)
+            parts.append(f"{timedelta(seconds=remaining)} left")
+        self._bar.update(self._task, total=1, completed=share, description=", ".join(parts))
+        if not self._console.is_terminal:
+            self.say(", ".join(parts))
+
+    def _tally(self, study: Study, final: bool) -> _Tally:
+        if study.problem in self._benchmarks:
+            return self._tallies[f"{study.optimizer}/{study.budget}", "study"]
+        return self._tallies[study.problem, "final" if final else "trial"]
+
+    def _share_done(self) -> float:
+        """Of the workers' time. Jobs of a kind not yet seen count as average ones."""
+        tallies = self._tallies.values()
+        spent, done = sum(t.seconds for t in tallies), sum(t.done for t in tallies)
+        if not spent:
+            return 0.0
+        ahead = sum(t.left * (t.seconds / t.done if t.done else spent / done) for t in tallies)
+        return spent / (spent + ahead)

@@ -1,0 +1,154 @@
+"""An experiment's results folder."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hpo.errors import HpoError, InputError, at, unknown
+from hpo.records import Record, Study, Trace
+from hpo.results import Results
+from hpo.running import study_files, urls
+from hpo.running.manifest import Manifest
+from hpo.running.storage import Storage, mend_journal, outcome_of
+from hpo.samplers.traces import tabulate
+
+MANIFEST = "experiment.json"
+
+
+def load(folder: str | Path, storage: str | None = None) -> Results:
+    """The results in an experiment's folder, finished or not."""
+    found = find(Path(folder))
+    if len(found) > 1:
+        raise InputError(f"{folder} holds several experiments: {', '.join(f.name for f in found)}")
+    return Store(found[0], storage).results()
+
+
+def find(path: Path) -> list[Path]:
+    """The experiment in this folder, or those in its subfolders."""
+    found = [file.parent for file in (*path.glob(MANIFEST), *sorted(path.glob(f"*/{MANIFEST}")))]
+    if not found and (beside := [str(file.parent) for file in path.parent.glob(f"*/{MANIFEST}")]):
+        raise unknown("results folder", str(path), beside)
+    if not found:
+        raise InputError(f"there are no results in {path}")
+    return found
+
+
+class Store:
+    def __init__(self, folder: Path, storage: str | None = None) -> None:
+        self.folder = folder.resolve()
+        self.opened = time.time()
+        self.journal = self.folder / "journal.log"
+        self.manifest = self.read_manifest()
+        self.storage_url = storage or self.manifest.storage
+
+    def read_manifest(self) -> Manifest:
+        if not (self.folder / MANIFEST).exists():
+            return Manifest(self.folder.name, secrets.token_hex(4))
+        with at(self.folder / MANIFEST):
+            return Manifest.loads((self.folder / MANIFEST).read_bytes())
+
+    @cached_property
+    def storage(self) -> Storage:
+        return Storage(self.manifest.name, self.journal, self.storage_url)
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Be the one writer. The system frees the lock when the process dies."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            # The wait outlasts the moment for which `is_running` takes the lock.
+            lock = FileLock(self.folder / ".lock").acquire(timeout=0.3)
+        except Timeout:
+            raise HpoError(
+                f"another driver is running in {self.folder}. Watch it with `hpo status`, "
+                "or choose another --name"
+            ) from None
+        with lock:
+            self.manifest = self.read_manifest()
+            self._check_storage()
+            mend_journal(self.journal)
+            with self.storage.exclusive():
+                yield
+
+    def is_running(self) -> bool:
+        try:
+            with FileLock(self.folder / ".lock", timeout=0.05):
+                return False
+        except Timeout:
+            return True
+
+    def _check_storage(self) -> None:
+        given = self.storage_url and urls.without_password(self.storage_url)
+        if given != self.manifest.storage and self.journal.exists() and self.journal.stat().st_size:
+            raise InputError(
+                f"{self.manifest.name!r} keeps its trials in {self.journal}. "
+                "Leave out --storage to continue it, or start afresh with --name NEW"
+            )
+        self.manifest.storage = given
+
+    def save_manifest(self) -> None:
+        _write(self.folder / MANIFEST, self.manifest.dumps())
+
+    def study_folder(self, study: Study) -> Path:
+        return self.folder / "studies" / study.key
+
+    def save(self, study: Study, files: study_files.Files) -> None:
+        for name, content in files.items():
+            _write(self.study_folder(study) / name, content)
+
+    def is_done(self, study: Study) -> bool:
+        """A study that ended in an error is tried again by the next run."""
+        head = study_files.read_head(self.study_folder(study))
+        return bool(head and head["finished"] and not head["error"])
+
+    def has_results(self, study: Study) -> bool:
+        on_disk = self.storage_url or self.journal.exists()
+        return self.is_done(study) or bool(on_disk and self.storage.trials(study))
+
+    def record(self, study: Study, benchmark: bool, details: bool = True) -> Record:
+        record = study_files.decode(study, self.study_folder(study), details)
+        if record and record.finished:
+            return record
+        # The storage is ahead of the study's last checkpoint.
+        stored = [] if benchmark else self.storage.trials(study)
+        trials, counts = tabulate([outcome_of(t) for t in stored if t.state.is_finished()])
+        if record is None:
+            return Record(study, Trace(trials, [], counts))
+        counts = replace(
+            record.trace.counts,
+            evaluations=counts.evaluations,
+            failures=counts.failures,
+            pruned=counts.pruned,
+            repeats=counts.repeats,
+        )
+        return replace(record, trace=Trace(trials, record.trace.populations, counts))
+
+    def results(self, details: bool = True) -> Results:
+        """The studies of the latest run. `details` are their populations and diagnostics."""
+        manifest, problems, records = self.manifest, {}, []
+        for entry in filter(lambda entry: entry.seeds, manifest.entries):
+            accepted = manifest.accepted.get(entry.problem, [])
+            notes = [f"Results were kept across a change ({change})." for change in accepted]
+            problems[entry.problem] = replace(entry.info, notes=(*entry.info.notes, *notes))
+            records += [
+                self.record(study, entry.info.benchmark, details) for study in entry.studies()
+            ]
+        return Results(manifest.name, problems, records, self.folder, manifest.versions)
+
+
+def _write(path: Path, content: bytes) -> None:
+    """All or nothing, also on a full disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

@@ -1,0 +1,229 @@
+"""A study under way: it hands out jobs, and stores what comes back."""
+
+import time
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from optuna.distributions import CategoricalDistribution
+from optuna.trial import TrialState
+
+from hpo.records import Record, Study, Trace
+from hpo.running import calls, fingerprint, study_files
+from hpo.running.calls import Evaluated, Failure, Fitted
+from hpo.running.experiment import Pairing
+from hpo.running.pool import Job
+from hpo.running.problems import BenchmarkProblem, TrialProblem
+from hpo.running.progress import Progress
+from hpo.running.shipping import Kit
+from hpo.running.storage import outcome_of
+from hpo.running.store import Store
+from hpo.samplers.method import Outcome, Space
+from hpo.samplers.traces import tabulate
+from hpo.workload import Params
+
+_CHECKPOINT_SECONDS = 20.0
+
+
+@dataclass
+class Probation:
+    """Until a problem's first trial succeeds, its failures are held back from the record.
+
+    So a run that stops on a mistake leaves nothing to clear away once the mistake is fixed.
+    """
+
+    limit: int
+    passed: bool = False
+    running: int = 0
+    errors: list[str] = field(default_factory=list)
+    points: set[int] = field(default_factory=set)
+    held: list[Callable[[], None]] = field(default_factory=list)
+
+    @property
+    def closed(self) -> bool:
+        """No more trials start. Those running may be slow because they are the sound ones."""
+        return not self.passed and len(self.points) >= self.limit
+
+    def admit(self, params: Params, error: str | None, record: Callable[[], None]) -> None:
+        self.held.append(record)
+        if error is None:
+            self.passed = True
+        elif not self.passed:
+            self.errors.append(f"{params}\n{error}")
+            self.points.add(zlib.crc32(repr(params).encode()))
+        while self.passed and self.held:
+            self.held.pop(0)()
+
+
+class Run(ABC):
+    def __init__(
+        self, study: Study, pairing: Pairing, kit: Kit, store: Store, progress: Progress
+    ) -> None:
+        self.study, self.pairing, self.kit = study, pairing, kit
+        self.store, self.progress = store, progress
+        self.over = False
+
+    @abstractmethod
+    def next_job(self) -> Job | None:
+        """None while it waits for results."""
+
+    def checkpoint(self, now: bool = False) -> None:  # noqa: B027
+        """Store the populations so far, if that is due."""
+
+    def _end(self, files: study_files.Files) -> None:
+        self.store.save(self.study, files)
+        self.over = True
+        self.progress.study_ended()
+
+
+class BenchmarkRun(Run):
+    """One job, in which the whole search runs."""
+
+    _sent = False
+
+    def next_job(self) -> Job | None:
+        if self._sent:
+            return None
+        self._sent, problem = True, self.pairing.problem
+        assert isinstance(problem, BenchmarkProblem)
+        call = partial(calls.solve, self.study, problem.benchmark, self.pairing.keep_all)
+        return Job(self.kit, call, self._solved)
+
+    def _solved(self, result: study_files.Files | Failure, seconds: float) -> None:
+        if isinstance(result, Failure):
+            trace = Trace(tabulate([])[0])
+            result = study_files.encode(Record(self.study, trace, error=result.text))
+        self.progress.job_ended(self.study, seconds)
+        self._end(result)
+
+
+class TrialRun(Run):
+    """A job per trial, then one for the final fit."""
+
+    def __init__(self, probation: Probation, *args: Any) -> None:
+        super().__init__(*args)
+        problem, study = self.pairing.problem, self.study
+        assert isinstance(problem, TrialProblem)
+        self.problem, self.probation, self.direction = problem, probation, problem.info.direction
+        self._search = self.pairing.method.search(
+            problem.space, self.direction, study.budget, study.seed
+        )
+        self._stored = list(self.store.storage.trials(study))
+        self._open: dict[int, tuple[Params, Space]] = {}  # asked for, and not yet recorded
+        self._recorded = 0
+        self._waiting = False
+        self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
+
+    def next_job(self) -> Job | None:
+        if self._waiting or self.over or self.probation.closed:
+            return None
+        job = self._guarded(self._next_trial)
+        self._waiting = job is None
+        if job or self.over or self._recorded < self.study.budget:
+            return job
+        self._waiting = True
+        return self._final_fit()
+
+    def _guarded(self, step: Callable[[], Any]) -> Any:
+        """An optimizer that raises ends its own study, and no other."""
+        try:
+            return step()
+        except Exception as error:
+            record = self.store.record(self.study, benchmark=False)
+            self._end(study_files.encode(replace(record, error=Failure.of(error).text)))
+            return None
+
+    def _next_trial(self) -> Job | None:
+        while asked := self._search.ask():
+            number, params, space = asked
+            if self.study.reference:
+                params = self.problem.constants | params
+                space = {name: CategoricalDistribution([value]) for name, value in params.items()}
+            if number < len(self._stored):
+                stored = self._stored[number]
+                if stored.state.is_finished():
+                    self._search.tell(outcome_of(stored))
+                    self._recorded += 1
+                    continue
+                if stored.params:
+                    params, space = stored.params, stored.distributions
+            self._open[number] = params, space
+            self.probation.running += 1
+            # Only an objective(trial) needs the distributions, and they take time to send.
+            sent = space if self.problem.takes_trial and not self.study.reference else {}
+            given = self.problem.constants | params
+            call = partial(calls.evaluate, self.study.seed, number, given, sent)
+            done = partial(self._evaluated, number)
+            return Job(self.kit, call, done, self.problem.options.timeout)
+        return None
+
+    def _evaluated(self, number: int, result: Evaluated | Failure, seconds: float) -> None:
+        self.probation.running -= 1
+        if isinstance(result, Failure):
+            result = Evaluated(error=result.text, started=time.time() - seconds, seconds=seconds)
+        params, space = self._open[number]
+        if self.problem.space is None:
+            params, space = result.suggested or (params, space)
+        outcome = Outcome(number, TrialState[result.state], result.value, params, space)
+        self._note_reads(result.read)
+        self.progress.job_ended(self.study, seconds, result.error)
+        self.probation.admit(params, result.error, partial(self._record, outcome, result))
+        if not self.over:
+            self._guarded(partial(self._search.tell, outcome))
+        self._waiting = False
+
+    def _record(self, outcome: Outcome, result: Evaluated) -> None:
+        storage = self.store.storage
+        for number in range(storage.count(self.study), outcome.number):
+            known = ({}, {}) if self.problem.space is None else self._open[number]
+            storage.reserve(self.study, self.direction, *known)
+        ours = {"started": result.started, "seconds": result.seconds, "error": result.error}
+        storage.record(self.study, self.direction, outcome, result.user_attrs | {"hpo": ours})
+        del self._open[outcome.number]
+        self._recorded += 1
+        self._waiting = False
+
+    def _note_reads(self, names: list[str]) -> None:
+        """A file that changes during the run is the objective's output, not its data."""
+        reads = self.store.manifest.reads
+        known = reads.get(self.problem.label, {})
+        paths = {name: self.problem.folder / name for name in names}
+        data = {
+            n for n, p in paths.items() if p.is_file() and p.stat().st_mtime < self.store.opened
+        }
+        added = {name: fingerprint.of_data(paths[name]) for name in data - known.keys()}
+        if added or (known.keys() & paths.keys()) - data:
+            kept = {name: mark for name, mark in known.items() if name in data or name not in paths}
+            reads[self.problem.label] = kept | added
+            self.store.save_manifest()
+
+    def _final_fit(self) -> Job | None:
+        record = Record(self.study, self._search.trace(), finished=True)
+        best = record.best(self.direction)
+        if best is None or not self.problem.has_final_fit:
+            self._end(study_files.encode(record))
+            return None
+        params = self.problem.constants | self.store.storage.trials(self.study)[best].params
+        call = partial(calls.finish, self.study.seed, params)
+        return Job(self.kit, call, partial(self._fitted, record))
+
+    def _fitted(self, record: Record, result: Fitted | Failure, seconds: float) -> None:
+        self.progress.job_ended(self.study, seconds, final=True)
+        if isinstance(result, Failure):
+            self._end(study_files.encode(replace(record, error=result.text)))
+        else:
+            record = replace(record, metrics=result.metrics, diagnostics=result.diagnostics)
+            self._end(result.files | study_files.encode(record))
+
+    def checkpoint(self, now: bool = False) -> None:
+        started = time.monotonic()
+        if self._recorded and not self.over and (now or started > self._next_checkpoint):
+            self.store.save(
+                self.study, study_files.encode(Record(self.study, self._search.trace()))
+            )
+            # The cost grows with the study, so the interval does too.
+            cost = time.monotonic() - started
+            self._next_checkpoint = started + max(_CHECKPOINT_SECONDS, 2000 * cost)

@@ -1,0 +1,54 @@
+"""Reading the YAML files that users write: experiments and search spaces."""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from hpo.errors import InputError
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 500_000
+
+
+class _Constructor(SafeConstructor):
+    """YAML 1.2's core schema has no dates: `name: 2027-01-02` is text."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def read_mapping(path: Path) -> dict[Any, Any]:
+    """The file's top-level mapping, as YAML 1.2, where `1e-4` is a number and `off` is text."""
+    if not path.is_file():
+        raise InputError("is not a file")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"is larger than the limit of {MAX_BYTES:,} bytes")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    try:
+        content = yaml.load(path.read_bytes())
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
+        raise InputError(f"line {mark.line + 1}: {error.problem}{hint}") from None
+    except YAMLError as error:
+        raise InputError(f"is not UTF-8 text: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise InputError("is nested too deeply") from None
+    if not isinstance(content, dict):
+        raise InputError("should hold lines of the form `key: value`")
+    _check_size(content)
+    return content
+
+
+def _check_size(content: Any) -> None:
+    # Aliases let a small file stand for a huge or endless structure.
+    values = [content]
+    for value in values:
+        if isinstance(value, dict | list):
+            values.extend(value.values() if isinstance(value, dict) else value)
+        if len(values) > MAX_VALUES:
+            raise InputError(f"holds more than the limit of {MAX_VALUES:,} values")

@@ -1,0 +1,33 @@
+"""MLflow's keys allow few characters, but users' names can be anything."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+
+_MAX = 200
+
+
+@lru_cache(maxsize=256)
+def safe_keys(names: tuple[str, ...]) -> dict[str, str]:
+    """A distinct key per name: `x[0]` becomes `x_0`. Safe names stay as they are."""
+    keys = {name: name if _is_safe(name) else _plain(name) for name in names}
+    uses = Counter(keys.values())
+    return {
+        name: key if key == name or uses[key] == 1 else f"{key}_{zlib.crc32(name.encode()):08x}"
+        for name, key in keys.items()
+    }
+
+
+def rekeyed(items: Iterable[tuple[str, object]]) -> dict[str, object]:
+    mapping = dict(items)
+    return dict(zip(safe_keys(tuple(mapping)).values(), mapping.values(), strict=True))
+
+
+def _is_safe(name: str) -> bool:
+    return len(name) <= _MAX and bool(re.fullmatch(r"\w[\w. -]*(/\w[\w. -]*)*", name))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", name).strip("_.-")[:_MAX] or "_"
