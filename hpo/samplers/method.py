@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from optuna.distributions import BaseDistribution
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from hpo.loading import Source
 from hpo.records import ProblemInfo, Trace
@@ -24,6 +24,10 @@ class Outcome:
     value: float | None
     params: Params
     distributions: Space
+
+    @classmethod
+    def of(cls, trial: FrozenTrial) -> "Outcome":
+        return cls(trial.number, trial.state, trial.value, trial.params, trial.distributions)
 
 
 class Search(Protocol):
@@ -50,6 +54,15 @@ class Benchmark(Protocol):
     @property
     def space(self) -> Space: ...
 
+    def evaluate(self, params: Params) -> float:
+        """The value at a point of `space`."""
+
+    def shown(self, params: Params) -> Params:
+        """A point of `space` as results show it: a table searches positions and shows values."""
+
+    def point(self, shown: Params) -> Params:
+        """The inverse of `shown`. Raises InputError unless the point can be evaluated."""
+
 
 class Method(ABC):
     """An entry of an experiment's `optimizers`. It is pickled to workers for benchmarks."""
@@ -58,6 +71,8 @@ class Method(ABC):
     """Short and lower-case for built-ins ("ihba"); the class's name for plug-ins."""
     source: Source | None = None
     """Where the code is, unless it is this package's or one of its dependencies'."""
+    reference: bool = False
+    """Not a search but one trial, of the parameters in `settings(...)["params"]`."""
 
     @abstractmethod
     def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
