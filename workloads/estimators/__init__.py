@@ -1,1 +1,32 @@
-"""estimators"""
+"""The papers' classifiers and feature selectors, as scikit-learn estimators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .boosting import BoostedTreesClassifier as BoostedTreesClassifier
+    from .dbn import DBNClassifier as DBNClassifier
+    from .elm import ELMClassifier as ELMClassifier
+    from .elm import HKELMClassifier as HKELMClassifier
+    from .selection import DSHAPSelector as DSHAPSelector
+    from .selection import ExtraTreesSelector as ExtraTreesSelector
+    from .selection import PermutationSelector as PermutationSelector
+    from .selection import SHAPSelector as SHAPSelector
+
+_HOMES = {
+    "BoostedTreesClassifier": "boosting",
+    "DBNClassifier": "dbn",
+    "ELMClassifier": "elm",
+    "HKELMClassifier": "elm",
+    "DSHAPSelector": "selection",
+    "ExtraTreesSelector": "selection",
+    "PermutationSelector": "selection",
+    "SHAPSelector": "selection",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

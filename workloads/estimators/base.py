@@ -1,0 +1,57 @@
+"""What the estimators share: checks of settings and data, and labels from probabilities."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hpo.errors import InputError
+
+from ..data.dataset import Array, Index
+
+
+def require(
+    name: str, value: Any, low: float, high: float = np.inf, *, above: bool = False
+) -> None:
+    """Refuse a setting outside its range. A `low` of type int asks for a whole number."""
+    whole = isinstance(low, int)
+    if not (
+        isinstance(value, Integral if whole else Real)
+        and np.isfinite(value)
+        and (low < value if above else low <= value)
+        and value <= high
+    ):
+        kind = "a whole number" if whole else "a number"
+        limits = f"{'above' if above else 'of at least'} {low:g}"
+        limits += f" and at most {high:g}" * (high < np.inf)
+        raise InputError(f"{name} must be {kind} {limits}, got {value!r}")
+
+
+def labelled(estimator: Any, X: Any, y: Any) -> tuple[Array, Array, Index]:
+    """Checked training data: the rows, the classes, and each row's position among the classes."""
+    X, y = validate_data(estimator, X, y, dtype=np.float64, order="C")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("the training data holds only one class")
+    return X, classes, codes
+
+
+class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    classes_: Array
+
+    @abstractmethod
+    def predict_proba(self, X: Any) -> Array:
+        """A row per example and a column per class, in the order of `classes_`."""
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def _rows(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, order="C", reset=False)

@@ -1,0 +1,166 @@
+"""Extreme learning machines: the plain one, and the one with a hybrid kernel.
+
+Equation numbers are those of Li et al., "State Identification of Charging Module Based on
+SN-EMD-SSEE and DBO-HKELM", Engineering Reports 7(3), e70039, doi:10.1002/eng2.70039.
+"""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.special import expit, softmax
+from sklearn.utils import check_random_state, gen_batches
+
+from hpo.errors import InputError
+
+from ..data.dataset import Array, Index
+from .base import Classifier, labelled, require
+
+SHARPNESS = 8.0  # an output of 1 against outputs of 0 becomes a probability near 1
+BLOCK = 2**15  # kernel entries computed at a time, so that they stay in the processor's cache
+BATCH = 2048  # rows held against all centres at a time
+
+
+class _LeastSquares(Classifier):
+    @abstractmethod
+    def outputs(self, X: Any) -> Array:
+        """The regression outputs, one per class; their targets are 1 and 0."""
+
+    def decision_function(self, X: Any) -> Array:
+        f = self.outputs(X)
+        return f[:, 1] - f[:, 0] if f.shape[1] == 2 else f
+
+    def predict_proba(self, X: Any) -> Array:
+        """A softmax of the outputs. It ranks the classes, but is not calibrated."""
+        return softmax(SHARPNESS * self.outputs(X), axis=1)
+
+
+class ELMClassifier(_LeastSquares):
+    """Ridge regression on `hidden` random sigmoid units, Eqs. 14 to 17. Scale the inputs first."""
+
+    def __init__(self, hidden: int = 200, C: float = 100.0, random_state: Any = 0) -> None:
+        self.hidden = hidden
+        self.C = C
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        require("hidden", self.hidden, 1)
+        require("C", self.C, 0.0, above=True)
+        X, self.classes_, codes = labelled(self, X, y)
+        rng = check_random_state(self.random_state)
+        self.weights_ = rng.uniform(-1, 1, (X.shape[1], self.hidden))
+        self.thresholds_ = rng.uniform(-1, 1, self.hidden)
+        h = expit(X @ self.weights_ + self.thresholds_)
+        self.coef_ = _ridge(h.T @ h, h.T @ np.eye(len(self.classes_))[codes], self.C)
+        return self
+
+    def outputs(self, X: Any) -> Array:
+        return expit(self._rows(X) @ self.weights_ + self.thresholds_) @ self.coef_
+
+
+class HKELMClassifier(_LeastSquares):
+    """Kernel ridge regression on one-hot targets, with the kernel of Eq. 18:
+
+        mix · exp(−|x − y|² / 2σ²) + (1 − mix) · (m · x·y + n)^d
+
+    `mix` is the paper's λ; 1 gives the plain kernel ELM. Scale the inputs first. The solution is
+    exact up to `max_centres` rows. Beyond that, all rows are fitted with that many kernel centres
+    (Nyström's method), so that time and memory grow only in proportion to the rows.
+    """
+
+    def __init__(
+        self,
+        C: float = 100.0,
+        sigma: float = 1.0,
+        m: float = 1.0,
+        n: float = 1.0,
+        d: int = 2,
+        mix: float = 0.5,
+        max_centres: int = 2000,
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.sigma = sigma
+        self.m = m
+        self.n = n
+        self.d = d
+        self.mix = mix
+        self.max_centres = max_centres
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, gram: Array | None = None) -> Self:
+        """`gram` is `X @ X.T`, for callers that fit the same rows many times."""
+        require("C", self.C, 0.0, above=True)
+        require("sigma", self.sigma, 0.0, above=True)
+        require("m", self.m, 0.0)
+        require("n", self.n, 0.0)
+        require("d", self.d, 1)
+        require("mix", self.mix, 0.0, 1)
+        require("max_centres", self.max_centres, 1)
+        X, self.classes_, codes = labelled(self, X, y)
+        if gram is not None and gram.shape != (len(X), len(X)):
+            raise InputError(f"gram must be {len(X)} by {len(X)}, got {gram.shape}")
+        targets = np.eye(len(self.classes_))[codes]
+        if len(X) <= self.max_centres:
+            self.centres_ = X.copy()
+            self.dual_coef_ = _ridge(self._kernel(X, gram, lower=True), targets, self.C)  # Eq. 20
+        else:
+            self._fit_reduced(X, codes, targets)
+        return self
+
+    def _fit_reduced(self, X: Array, codes: Index, targets: Array) -> None:
+        # Classes take turns, so that a rare one has centres too.
+        order = check_random_state(self.random_state).permutation(len(X))
+        turn = (targets[order].cumsum(0) * targets[order]).sum(1)
+        self.centres_ = X[order[np.argsort(turn, kind="stable")[: self.max_centres]]]
+        root = _factor(self._kernel(self.centres_, lower=True), 0.0)
+        square = np.zeros((self.max_centres, self.max_centres))
+        right = np.zeros((self.max_centres, targets.shape[1]))
+        for rows in gen_batches(len(codes), BATCH):
+            phi = solve_triangular(root, self._kernel(X[rows]).T, trans="T", check_finite=False)
+            square += phi @ phi.T
+            right += phi @ targets[rows]
+        self.dual_coef_ = solve_triangular(root, _ridge(square, right, self.C))
+
+    def outputs(self, X: Any) -> Array:
+        X = self._rows(X)
+        return np.vstack([self._kernel(X[r]) @ self.dual_coef_ for r in gen_batches(len(X), BATCH)])
+
+    def _kernel(self, X: Array, gram: Array | None = None, lower: bool = False) -> Array:
+        """Eq. 18 between `X` and the centres; with `lower`, only that triangle is filled."""
+        centres, scale = self.centres_, self.sigma**-2.0
+        left, right = (np.einsum("ij,ij->i", a, a) * (scale / 2) for a in (X, centres))
+        gram = X @ centres.T if gram is None else gram
+        kernel = np.zeros(gram.shape)
+        for rows in gen_batches(len(X), max(1, BLOCK // len(centres))):
+            columns = slice(rows.stop if lower else None)
+            products = gram[rows, columns]
+            local = products * scale
+            local -= left[rows, None]
+            local -= right[columns]
+            # Below the floor, results are subnormal numbers, which slow the solver many times.
+            np.exp(np.clip(local, -100, 0, out=local), out=local)
+            local *= self.mix
+            if self.mix < 1:
+                base = products * self.m + self.n
+                power = base * (1 - self.mix)
+                for _ in range(self.d - 1):
+                    power *= base
+                local += power
+            kernel[rows, columns] = local
+        return kernel
+
+
+def _factor(square: Array, ridge: float) -> Array:
+    """Cholesky's upper factor of `square` + ridge · I, from its lower triangle, in place."""
+    trace = square.trace()
+    if not np.isfinite(trace):
+        raise InputError("the kernel overflows: scale the inputs, or lower m or d")
+    # A ridge below rounding error would leave the matrix indefinite.
+    square.flat[:: len(square) + 1] += max(ridge, 1e-14 * trace, 1e-100)
+    return cholesky(square.T, overwrite_a=True, check_finite=False)
+
+
+def _ridge(square: Array, right: Array, C: float) -> Array:
+    return cho_solve((_factor(square, 1 / C), False), right, check_finite=False)

@@ -1,0 +1,162 @@
+"""From a trial's parameters to a fitted model, for workloads whose inputs are feature vectors.
+
+MODELS["hkelm"].space, MODELS["hkelm"].untuned
+fit("hkelm", fold, params, context).predict_proba(x)
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpo.errors import unknown
+from hpo.workload import Context, Params
+
+from ..data.dataset import Array, Index
+from ..data.splits import Fold
+from .fitted import Fitted, Scaling
+
+# Fits a transformer on training rows, labels and the study's seed.
+Front = Callable[[Array, Index, int], Any]
+
+BPNN_WEIGHTS = (25 + 1) * 21 + (21 + 1) * 7  # the rectifier paper's 25-21-7 network
+
+
+@dataclass(frozen=True)
+class Model:
+    space: Mapping[str, Any] | Path
+    untuned: Params
+    build: Callable[[Params], Any]
+    scaled: bool = True
+
+
+def fit(
+    name: str, fold: Fold, params: Params, context: Context, front: Front | None = None
+) -> Fitted:
+    """Train the model `name`. `front` replaces its scaling, and is fitted once per fold."""
+    model = MODELS[name]
+    front = front or (Scaling.fit if model.scaled else None)
+
+    def prepare() -> tuple[Any, Array]:
+        x = np.asarray(fold.x, float)
+        fitted = front and front(x, fold.y, context.seed)
+        return fitted, x if fitted is None else fitted.transform(x)
+
+    transformer, x = fold.memo((fit, front), prepare)
+    classifier = model.build({**model.untuned, **params})
+    classifier.random_state = context.seed % 2**32
+    if hasattr(classifier, "n_jobs"):
+        classifier.n_jobs = context.cpus
+    if len(x) <= getattr(classifier, "max_centres", 0):
+        classifier.fit(x, fold.y, gram=fold.memo((fit, front, "gram"), lambda: x @ x.T))
+    else:
+        classifier.fit(x, fold.y)
+    if not fold.final:
+        return Fitted(transformer, classifier)
+    return Fitted(transformer, classifier, _importances(transformer, classifier, fold))
+
+
+def brier(model: Fitted, fold: Fold) -> float:
+    """The mean squared distance from predicted probabilities to the truth, on validation data.
+
+    Unlike the error rate, it still ranks models that make no mistake.
+    """
+    errors = model.predict_proba(fold.x_val) - np.eye(fold.n_classes)[fold.y_val]
+    return float(np.square(errors).sum(1).mean())
+
+
+def _importances(front: Any, classifier: Any, fold: Fold) -> Array:
+    from .selection import permutation_importance
+
+    own = getattr(classifier if front is None else front, "feature_importances_", None)
+    if own is not None:
+        return own
+    rng = np.random.RandomState(0)
+    return permutation_importance(Fitted(front, classifier), fold.x, fold.y, rng)
+
+
+def _configured(estimator: Any, params: Params) -> Any:
+    known = estimator.get_params()
+    for name in params.keys() - known:
+        raise unknown("parameter", name, known)
+    return estimator.set_params(**params)
+
+
+def _hkelm(params: Params) -> Any:
+    from .elm import HKELMClassifier
+
+    return _configured(HKELMClassifier(), params)
+
+
+def _elm(params: Params) -> Any:
+    from .elm import ELMClassifier
+
+    return _configured(ELMClassifier(), params)
+
+
+def _network(params: Params) -> Any:
+    """`hidden1`, `hidden2` and so on are layer sizes; `w0`, `w1` and so on, initial weights."""
+    from .dbn import DBNClassifier
+
+    rest = dict(params)
+
+    def series(prefix: str, start: int) -> tuple[Any, ...]:
+        found: list[Any] = []
+        while (name := f"{prefix}{start + len(found)}") in rest:
+            found.append(rest.pop(name))
+        return tuple(found)
+
+    return _configured(DBNClassifier(series("hidden", 1), initial_weights=series("w", 0)), rest)
+
+
+def _trees(params: Params) -> Any:
+    from .boosting import BoostedTreesClassifier
+
+    return _configured(BoostedTreesClassifier(), params)
+
+
+def _file(workload: str) -> Path:
+    return Path(str(files("hpo.search_spaces") / f"{workload}.yaml"))
+
+
+_C = {"low": 0.1, "high": 1e5, "log": True}
+_BPNN = {"hidden1": 21, "pretrain_epochs": 0}
+MODELS = {
+    "hkelm": Model(
+        _file("charging-module"),
+        {"C": 100.0, "sigma": 1.0, "m": 1.0, "n": 1.0, "d": 2, "mix": 0.5},
+        _hkelm,
+    ),
+    "kelm": Model(
+        {"C": _C, "sigma": {"low": 0.03, "high": 10.0, "log": True}},
+        {"C": 100.0, "sigma": 1.0, "mix": 1.0},
+        _hkelm,
+    ),
+    "elm": Model(
+        {"C": _C, "hidden": {"low": 20, "high": 1000, "type": "int", "log": True}},
+        {"C": 100.0, "hidden": 200},
+        _elm,
+    ),
+    "dbn": Model(_file("pwm-rectifier"), {"hidden1": 42, "hidden2": 10}, _network),
+    "bpnn": Model({"hidden1": {"low": 4, "high": 100, "type": "int"}}, _BPNN, _network),
+    "bpnn-weights": Model(
+        {f"w{i}": {"low": -1.0, "high": 1.0} for i in range(BPNN_WEIGHTS)}, _BPNN, _network
+    ),
+    "boosted-trees": Model(
+        _file("rotor-bars"),
+        {
+            "n_estimators": 150,
+            "learning_rate": 0.01,
+            "max_depth": 5,
+            "min_samples_split": 2,
+            "min_samples_leaf": 7,
+            "max_features": "sqrt",
+            "subsample": 0.9,
+        },
+        _trees,
+        scaled=False,
+    ),
+}
