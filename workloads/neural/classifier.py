@@ -1,0 +1,66 @@
+"""A trained network with its input scaling. It always rests on the CPU."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..data.dataset import Array
+from .layers import Network
+
+SAMPLES = 2**12  # time steps per batch when predicting on the CPU, to stay in its cache
+SEGMENTS = 32  # embeddings are averaged down to this many time steps
+FLOOR = 0.05  # of a channel's spread: quieter samples are not blown up to unit size
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Zero mean and unit variance on the training data, per channel or per sample of each."""
+
+    mean: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, x: Array, per_sample: bool) -> "Scaling":
+        axes = (0,) if per_sample else (0, 2)
+        mean = x.mean(axes, np.float64, keepdims=True)
+        variance = x.var(axes, np.float64, keepdims=True)
+        spread = np.sqrt(np.maximum(variance, FLOOR**2 * variance.mean(2, keepdims=True)))
+        return cls(mean.astype(np.float32), np.where(spread, spread, 1).astype(np.float32))
+
+    def __call__(self, x: Array) -> Tensor:
+        return torch.from_numpy((np.asarray(x, np.float32) - self.mean) / self.spread)
+
+
+@dataclass
+class NeuralClassifier:
+    network: Network
+    scaling: Scaling
+    history_: dict[str, list[float]] = field(default_factory=dict)
+
+    def predict_proba(self, x: Array) -> Array:
+        return scores(self.network, self.scaling(x)).double().softmax(1).numpy()
+
+    @torch.no_grad()
+    def embeddings(self, x: Array) -> dict[str, Array]:
+        layers: dict[str, list[Tensor]] = {}
+        for batch in _batches(self.scaling(x)):
+            by_time = batch.permute(2, 0, 1)
+            for name, out in (("input", by_time), *self.network.eval().stages(by_time)):
+                if out.dim() == 3:
+                    steps = min(len(out), SEGMENTS)
+                    out = functional.adaptive_avg_pool1d(out.permute(1, 2, 0), steps)
+                layers.setdefault(name, []).append(out.flatten(1))
+        return {name: torch.cat(parts).numpy() for name, parts in layers.items()}
+
+
+@torch.no_grad()
+def scores(network: Network, x: Tensor) -> Tensor:
+    network.eval()
+    return torch.cat([network(batch) for batch in _batches(x)]).float()
+
+
+def _batches(x: Tensor) -> tuple[Tensor, ...]:
+    return x.split(max(SAMPLES * (1 if x.is_cpu else 32) // x.shape[2], 8))

@@ -1,0 +1,149 @@
+"""The one training loop: Adam on cross-entropy, seeded, on the CPU or a CUDA device."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hpo.errors import HpoError
+from hpo.workload import Context
+
+from ..data.splits import Fold
+from .classifier import NeuralClassifier, Scaling, scores
+from .layers import Network
+
+WARM_UP = 0.1  # the share of the steps in which the learning rate rises; a half cosine follows
+
+Examples = tuple[Tensor, Tensor]
+
+
+class TrainingFailed(HpoError):
+    """These parameters cannot be trained. The process is fit for the next trial."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    learning_rate: float
+    """At its peak."""
+    batch_size: int
+    """The most per step. An epoch is cut into batches of nearly equal size."""
+    epochs: int
+    patience: int | None = None
+    """Stop after this many epochs without a lower validation loss, and keep the best weights."""
+    scale_per_sample: bool = False
+    """Standardise each sample of a channel by itself, for signals that start at a trigger."""
+
+
+def train(
+    build: Callable[[], Network], fold: Fold, recipe: Recipe, context: Context
+) -> NeuralClassifier:
+    """The result depends on the arguments alone, and the process is left as it was found."""
+    # A CPU-only build of PyTorch may run on a machine with a card.
+    device = torch.device(context.device if torch.cuda.is_available() else "cpu")
+    per_sample = recipe.scale_per_sample
+    scaling = fold.memo((Scaling, per_sample), lambda: Scaling.of(fold.x, per_sample))
+
+    def resident() -> list[Examples]:
+        parts = (fold.x, fold.y), (fold.x_val, fold.y_val)
+        return [(scaling(x).to(device), torch.tensor(y, device=device).long()) for x, y in parts]
+
+    try:
+        with isolated(context, device):
+            training, validation = fold.memo((train, per_sample, device), resident)
+            network = build().to(device)
+            watched = len(fold.validation) and (recipe.patience or fold.final)
+            history = _epochs(network, training, validation if watched else None, recipe)
+            network.zero_grad()
+            return NeuralClassifier(network.cpu().eval(), scaling, history)
+    except (MemoryError, RuntimeError) as error:
+        # PyTorch gives the CPU allocator's failure no type of its own.
+        if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "alloc" in str(error)):
+            raise
+    finally:
+        torch.cuda.empty_cache()  # other trials share the card
+    # Raised out here, so that no traceback keeps the tensors alive.
+    raise TrainingFailed(f"out of memory on {device} with a batch size of {recipe.batch_size}")
+
+
+@contextmanager
+def isolated(context: Context, device: torch.device) -> Iterator[None]:
+    """Set PyTorch's process-wide state for one trial, and put it back afterwards."""
+    cards = [torch.cuda.current_device()] if device.type == "cuda" else []
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng(cards))
+        stack.enter_context(torch.enable_grad())
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_num_threads(context.cpus)
+        torch.set_default_dtype(torch.float32)
+        torch.default_generator.manual_seed(context.seed)
+        if cards:
+            torch.cuda.manual_seed(context.seed)
+            stack.enter_context(torch.backends.cudnn.flags(True, False, deterministic=True))
+        yield
+
+
+def _epochs(
+    network: Network, training: Examples, validation: Examples | None, recipe: Recipe
+) -> dict[str, list[float]]:
+    x, y = training
+    steps = math.ceil(len(x) / recipe.batch_size)
+    rates = recipe.learning_rate * _schedule(steps * recipe.epochs).reshape(-1, steps)
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)
+    # Its own stream, so that every model and every trial of a seed sees the same batches.
+    shuffler = torch.Generator().manual_seed(torch.initial_seed() + 1)
+    # On the CPU, overlap-save in float32 gains more than bfloat16, and needs the precision.
+    mixed = x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+    history: dict[str, list[float]] = {}
+    best, best_epoch, kept = math.inf, 0, None
+    for epoch in range(recipe.epochs):
+        order, seen = torch.randperm(len(x), generator=shuffler).to(x.device), []
+        network.train()
+        for batch, rate in zip(order.tensor_split(steps), rates[epoch].tolist(), strict=True):
+            with torch.autocast(x.device.type, torch.bfloat16, mixed):
+                out = network(x.index_select(0, batch)).float()
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.zero_grad()
+            functional.cross_entropy(out, y[batch]).backward()
+            optimizer.step()
+            seen.append(out.detach())
+
+        # The only place where the loop waits for the device.
+        now = _measured("training", torch.cat(seen), y[order])
+        if validation is not None:
+            now |= _measured("validation", scores(network, validation[0]), validation[1])
+        weights = torch.nn.utils.get_total_norm(network.parameters())
+        if not math.isfinite(sum(now.values()) + weights.item()):
+            raise TrainingFailed(
+                f"the loss diverged in epoch {epoch + 1} "
+                f"at a learning rate of {recipe.learning_rate:g}"
+            )
+        for name, value in now.items():
+            history.setdefault(name, []).append(value)
+        if validation is not None and recipe.patience:
+            if now["validation loss"] < best:
+                best, best_epoch = now["validation loss"], epoch
+                kept = {name: value.clone() for name, value in network.state_dict().items()}
+            elif epoch - best_epoch >= recipe.patience:
+                break
+    if kept is not None:
+        network.load_state_dict(kept)
+    return history
+
+
+def _schedule(steps: int) -> np.ndarray:
+    progress = (np.arange(steps) + 0.5) / steps
+    falling = (1 + np.cos(np.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
+    return np.where(progress < WARM_UP, progress / WARM_UP, falling)
+
+
+def _measured(part: str, out: Tensor, y: Tensor) -> dict[str, float]:
+    return {
+        f"{part} loss": functional.cross_entropy(out, y).item(),
+        f"{part} accuracy": (out.argmax(1) == y).float().mean().item(),
+    }
