@@ -15,6 +15,7 @@ Readings of what the paper leaves open:
 - x itself is never evaluated, since no equation uses its value. The population is therefore the
   antennae, and the result is the best of them. x is `memory["centre"]`.
 - Equal antennae give no move, so along an integer coordinate d0 is at least one grid step.
+- If other points were evaluated than those asked for, x and b are taken from them.
 - Several `beetles` search independently, which gives two parallel evaluations each.
 """
 
@@ -56,9 +57,9 @@ class BAS(Optimizer):
         x = pop.memory["centre"]
         delta = 2 * self.step * self.shrink**pop.progress
         b = rng.random(x.shape)
-        tried = yield _feel(x, b, self.antennae * delta, pop.grid)
-        pop.move_to(tried)
-        _walk(x, b, delta, tried.f)
+        asked = _feel(x, b, self.antennae * delta, pop.grid)
+        pop.x, pop.f = yield asked
+        _walk(x, b, delta, asked, pop.x, pop.f)
 
 
 @compiled
@@ -73,12 +74,19 @@ def _feel(x: Array, b: Array, d0: float, grid: Array) -> Array:
         for j in range(dim):
             b[i, j] = (2 * b[i, j] - 1) / math.sqrt(length)  # (17)
             reach = max(d0, grid[j]) * b[i, j] / 2
-            y[2 * i, j], y[2 * i + 1, j] = x[i, j] + reach, x[i, j] - reach  # (19)
+            y[2 * i, j], y[2 * i + 1, j] = clip(x[i, j] + reach), clip(x[i, j] - reach)  # (19)
     return y
 
 
 @compiled
-def _walk(x: Array, b: Array, delta: float, f: Array) -> None:
+def _walk(x: Array, b: Array, delta: float, asked: Array, y: Array, f: Array) -> None:
     for i in range(x.shape[0]):
+        left, right, length, replaced = 2 * i, 2 * i + 1, 1e-300, False
         for j in range(x.shape[1]):
-            x[i, j] = clip(x[i, j] - delta * b[i, j] * sign(f[2 * i], f[2 * i + 1]))  # (20)
+            length += (y[left, j] - y[right, j]) ** 2
+            replaced |= y[left, j] != asked[left, j] or y[right, j] != asked[right, j]
+        for j in range(x.shape[1]):
+            if replaced:
+                x[i, j] = (y[left, j] + y[right, j]) / 2
+                b[i, j] = (y[left, j] - y[right, j]) / math.sqrt(length)
+            x[i, j] = clip(x[i, j] - delta * b[i, j] * sign(f[left], f[right]))  # (20)

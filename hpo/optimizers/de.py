@@ -16,7 +16,7 @@ from typing import ClassVar
 import numpy as np
 
 from hpo.optimizers.base import Optimizer, Population, Steps
-from hpo.optimizers.kernels import Array, compiled, draw_others, helper, keep_better
+from hpo.optimizers.kernels import Array, clip, compiled, draw_others, helper, keep_better
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,11 +41,9 @@ class DE(Optimizer):
 
 
 @helper
-def cross(parent: float, mutant: float, take: bool) -> float:
-    """One coordinate of (2), kept inside the cube."""
-    mutant = (parent - 1) / 2 if mutant < -1 else mutant
-    mutant = (parent + 1) / 2 if mutant > 1 else mutant
-    return mutant if take else parent
+def pull_inside(mutant: float, parent: float) -> float:
+    """Put a coordinate that left the cube halfway between its parent and the bound."""
+    return (parent + clip(mutant)) / 2 if abs(mutant) > 1 else mutant
 
 
 @compiled
@@ -57,6 +55,6 @@ def _breed(x: Array, weight: float, crossover: float, u: Array, r: Array) -> Arr
         a, b, c = donors
         forced = int(u[i, 3] * dim)
         for j in range(dim):
-            mutant = x[a, j] + weight * (x[b, j] - x[c, j])  # (1)
-            y[i, j] = cross(x[i, j], mutant, (r[i, j] < crossover) | (j == forced))  # (2)
+            mutant = pull_inside(x[a, j] + weight * (x[b, j] - x[c, j]), x[i, j])  # (1)
+            y[i, j] = mutant if (r[i, j] < crossover) | (j == forced) else x[i, j]  # (2)
     return y

@@ -40,7 +40,10 @@ class GA(Optimizer):
     def iterate(self, pop: Population, rng: np.random.Generator) -> Steps:
         n, dim = pop.x.shape
         u, r = rng.random((n, 5)), rng.random((n, dim, 4))
-        rates, etas = (self.crossover, self.mutations / dim), (self.eta_crossover, self.eta_mutation)
+        rates, etas = (
+            (self.crossover, self.mutations / dim),
+            (self.eta_crossover, self.eta_mutation),
+        )
         tried = yield _breed(pop.x, pop.f, *rates, *etas, u, r)
         x, f = np.concatenate((pop.x, tried.x)), np.concatenate((pop.f, tried.f))
         survivors = f.argsort(kind="stable")[:n]  # (5)

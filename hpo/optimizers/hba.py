@@ -67,6 +67,8 @@ def _forage(x: Array, g: Array, alpha: float, beta: float, u: Array, r: Array) -
         intensity = u[i, 0] * source / (4 * math.pi * max(distance, EPS**4))  # (1)
         for j in range(dim):
             turn2, turn3 = 2 * math.pi * r[i, j, 1], 2 * math.pi * r[i, j, 2]
-            dig = r[i, j, 0] * alpha * (g[j] - x[i, j]) * abs(math.cos(turn2) * (1 - math.cos(turn3)))
+            dig = (
+                r[i, j, 0] * alpha * (g[j] - x[i, j]) * abs(math.cos(turn2) * (1 - math.cos(turn3)))
+            )
             y[i, j] = g[j] + flag * (beta * intensity * g[j] + dig)  # (3)
     return y

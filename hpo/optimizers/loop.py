@@ -69,8 +69,8 @@ def minimize(
     unless `keep="all"`. Other keywords are the optimizer's settings.
     """
     low, high = _read_bounds(getattr(f, "bounds", None) if bounds is None else bounds)
-    budget = _whole("budget", budget, 1)
-    seed = None if seed is None else _whole("seed", seed, 0)
+    budget = whole("budget", budget, 1)
+    seed = None if seed is None else whole("seed", seed, 0)
     if keep not in ("auto", "all"):
         raise unknown("value of keep", keep, ["auto", "all"])
     algorithm = resolve(optimizer, settings).optimizer
@@ -161,9 +161,10 @@ def _read_bounds(bounds: ArrayLike | None) -> tuple[Array, Array]:
     return low, high
 
 
-def _whole(name: str, value: Any, least: int) -> int:
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if not whole or isinstance(value, bool) or value < least:
+def whole(name: str, value: Any, least: int) -> int:
+    """`value` as an int, or an error that names the argument."""
+    exact = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not exact or isinstance(value, bool) or value < least:
         raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}")
     return int(value)
 

@@ -24,7 +24,7 @@ from typing import ClassVar
 import numpy as np
 
 from hpo.optimizers.base import Optimizer, Population, Steps
-from hpo.optimizers.de import cross
+from hpo.optimizers.de import pull_inside
 from hpo.optimizers.kernels import Array, clip, compiled
 
 ENDED = -1.0
@@ -38,6 +38,8 @@ class LSHADE(Optimizer):
     pbest: float = 0.11
     archive: float = 2.6
     """Its capacity, in populations."""
+    redraw: bool = False
+    """Draw a coordinate that leaves the box afresh, as minionpy does, and not as the paper does."""
     min_size: ClassVar[int] = 4
 
     def __post_init__(self) -> None:
@@ -67,7 +69,10 @@ class LSHADE(Optimizer):
         n, dim = x.shape
         r, normal = rng.random((n, dim + 7)), rng.standard_normal(n)
         rates = np.empty((n, 2))  # CR, F
-        y, fy = yield _breed(x, archive, archived, history, self.pbest, r, normal, rates)
+        y = _breed(x, archive, archived, history, self.pbest, self.redraw, r, normal, rates)
+        if self.redraw:
+            y = np.where(abs(y) > 1, rng.uniform(-1, 1, y.shape), y)
+        y, fy = yield y
 
         memory["slot"] = _adapt(history, memory["slot"], rates, f, fy)
         archived = _select(x, f, y, fy, archive, archived, r)
@@ -86,6 +91,7 @@ def _breed(
     archived: int,
     history: Array,
     p: float,
+    redraw: bool,
     r: Array,
     normal: Array,
     rates: Array,
@@ -112,7 +118,8 @@ def _breed(
         for j in range(dim):
             other = x[b, j] if b < n else archive[b - n, j]
             mutant = x[i, j] + weight * (x[best, j] - x[i, j] + x[a, j] - other)  # (3)
-            y[i, j] = cross(x[i, j], mutant, (r[i, j] < cr) | (j == forced))  # (4)
+            mutant = mutant if redraw else pull_inside(mutant, x[i, j])
+            y[i, j] = mutant if (r[i, j] < cr) | (j == forced) else x[i, j]  # (4)
     return y
 
 
@@ -133,7 +140,9 @@ def _adapt(history: Array, slot: int, rates: Array, f: Array, fy: Array) -> int:
 
 
 @compiled
-def _select(x: Array, f: Array, y: Array, fy: Array, archive: Array, archived: int, r: Array) -> int:
+def _select(
+    x: Array, f: Array, y: Array, fy: Array, archive: Array, archived: int, r: Array
+) -> int:
     """The selection of (4), in place. Gives the new length of the archive."""
     for i in range(len(f)):
         if fy[i] < f[i] and len(archive):

@@ -1,7 +1,6 @@
 """The subtraction-average-based optimizer.
 
-Trojovský and Dehghani, "Subtraction-Average-Based Optimizer: A New Swarm-Inspired Metaheuristic
-Algorithm for Solving Optimization Problems", 2023.
+Trojovský and Dehghani, "Subtraction-Average-Based Optimizer".
 
     (1)  x_i -_v x_k = sign(f_i - f_k) (x_k - v x_i)
     (2)  y = x_i + (r / N) sum_k (x_i -_v x_k)              r per coordinate

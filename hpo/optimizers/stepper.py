@@ -1,9 +1,9 @@
 """Runs an algorithm batch by batch. The array loop, the samplers and the scheduler all use it."""
 
 import copy
-from collections.abc import Generator
 from time import perf_counter
-from typing import Any
+from types import GeneratorType
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,10 @@ from hpo.records import Snapshot
 
 class CandidateError(InputError):
     """An algorithm proposed something that cannot be evaluated."""
+
+
+class NaNCandidateError(CandidateError):
+    """A proposal has NaN in it."""
 
 
 class Stepper:
@@ -52,6 +56,8 @@ class Stepper:
         """Values told as NaN."""
         self.seconds = 0.0
         """Time spent in the algorithm."""
+        self.proposal = np.empty((0, dim))
+        """The latest batch as the algorithm yielded it, neither clipped nor cut."""
         self._finished = 0  # iterations, counting the first population
         self._steps: Steps | None = None  # None between iterations
         self._batch = np.empty((0, dim))
@@ -81,8 +87,10 @@ class Stepper:
             self._steps = (
                 self.optimizer.iterate(self.pop, self.rng) if self._finished else self._start()
             )
-            if not isinstance(self._steps, Generator) or self._advance(None):
-                raise self._refusal("yielded no candidates in a whole iteration")
+            if not isinstance(self._steps, GeneratorType):
+                raise CandidateError(self._blame("returned from iterate, which must yield"))
+            if self._advance(None):
+                raise CandidateError(self._blame("yielded no candidates in a whole iteration"))
             self.seconds += perf_counter() - began
         return self._batch
 
@@ -135,10 +143,10 @@ class Stepper:
 
     def _start(self) -> Steps:
         first = self.optimizer.start(self.pop, self.rng)
-        if isinstance(first, Generator):
+        if isinstance(first, GeneratorType):
             yield from first
         else:
-            yield first
+            yield cast(Array, first)
 
     def _advance(self, tried: Any) -> bool:
         """Run the algorithm up to its next batch. True if the iteration ended instead."""
@@ -153,22 +161,25 @@ class Stepper:
             try:
                 x = np.ascontiguousarray(proposal, dtype=float)
             except (TypeError, ValueError):
-                raise self._refusal("yielded something that is not an array of numbers") from None
+                raise CandidateError(
+                    self._blame("yielded something that is not an array of numbers")
+                ) from None
             if x.ndim != 2 or x.shape[1] != self.dim:
-                raise self._refusal(f"yielded shape {x.shape}; expected (n, {self.dim})")
+                raise CandidateError(
+                    self._blame(f"yielded shape {x.shape}; expected (n, {self.dim})")
+                )
             if len(x):
                 break
             tried = Tried(x, np.empty(0))
         left = self.budget - self.evaluations
-        self._cut = len(x) > left
+        self.proposal, self._cut = x, len(x) > left
         self._batch = x = x[:left].copy() if self._cut else x.copy()
         if _clip(x):
-            raise self._refusal("yielded a candidate with NaN in it")
+            raise NaNCandidateError(self._blame("yielded a candidate with NaN in it"))
         return False
 
-    def _refusal(self, what: str) -> CandidateError:
-        name = type(self.optimizer).__name__
-        return CandidateError(f"{name} {what}, after {self.evaluations} evaluations")
+    def _blame(self, what: str) -> str:
+        return f"{type(self.optimizer).__name__} {what}, after {self.evaluations} evaluations"
 
 
 def widest_batch(optimizer: Optimizer, dim: int, budget: int) -> int:

@@ -15,7 +15,7 @@ from optuna.trial import FrozenTrial
 
 from hpo.errors import InputError
 from hpo.optimizers.base import Optimizer
-from hpo.optimizers.loop import _whole as whole
+from hpo.optimizers.loop import whole
 from hpo.optimizers.registry import resolve
 from hpo.samplers.cube import Axis
 from hpo.samplers.history import History
