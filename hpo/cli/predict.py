@@ -1,0 +1,131 @@
+"""`hpo predict`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpo.cli import shared
+from hpo.errors import InputError, unknown
+from hpo.settings import existing
+
+if TYPE_CHECKING:
+    from hpo.records import Record
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", help="a results folder, a model's folder, or models:/ID")
+    parser.add_argument("data", type=Path, nargs="?", help="recordings or a table")
+    parser.add_argument("-o", "--out", type=Path, metavar="FILE", help="write CSV; else it prints")
+    parser.add_argument(
+        "--held-out",
+        action="store_true",
+        help="only the model's test recordings or rows; without data, list them",
+    )
+    for name, kind in (("problem", str), ("optimizer", str), ("seed", int)):
+        parser.add_argument(f"--{name}", type=kind, help=f"choose among this {name}'s studies")
+    shared.add_tracking(parser)
+
+
+def main(args: Namespace) -> int:
+    if args.data is None and not args.held_out:
+        raise InputError("give the data to classify, or --held-out to list the model's test data")
+    data = args.data and existing(args.data, Path())
+    if args.out:
+        _check_output(args.out, data)
+
+    import pandas as pd
+
+    from hpo.tracking import predictions
+
+    with predictions.fetched(_address(args), args.tracking_uri or _embedded_store()) as folder:
+        only = predictions.held_out(folder) if args.held_out else None
+        if data is None:
+            table, notes = pd.DataFrame({"name": only}), list[str]()
+        else:
+            table, notes = predictions.predict(folder, data, only)
+    _write(table, args.out)
+    for note in notes:
+        print(note, file=sys.stderr)
+    return 0
+
+
+def _check_output(out: Path, data: Path | None) -> None:
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"--out names a CSV file to write, not {out}")
+    existing(out.parent, Path())
+    if data and out.resolve().is_relative_to(data):
+        raise InputError(f"--out {out} would overwrite or add to the data")
+
+
+def _embedded_store() -> str | None:
+    import os
+
+    from hpo.tracking import places
+
+    database = shared.DEFAULT_OUT / places.DATABASE
+    use = database.exists() and not os.environ.get("MLFLOW_TRACKING_URI")
+    return places.sqlite_uri(database) if use else None
+
+
+def _address(args: Namespace) -> str:
+    """The model that was named, or else the one with the best validation value."""
+    path = Path(args.model)
+    if ":/" in args.model or (path / "MLmodel").exists():
+        if (args.problem, args.optimizer, args.seed) != (None, None, None):
+            raise InputError("--problem, --optimizer and --seed choose within a results folder")
+        return str(args.model)
+    from hpo.running.store import load
+
+    results = load(
+        shared.DEFAULT_OUT / path if not path.exists() and len(path.parts) == 1 else path
+    )
+
+    def folder(record: "Record") -> Path:
+        return results.folder / "studies" / record.study.key / "model"
+
+    records = [r for r in results.records if r.finished and (folder(r) / "MLmodel").exists()]
+    if not records:
+        raise InputError(f"no study in {results.folder} has finished with a model")
+    for name in ("problem", "optimizer", "seed"):
+        known = list(dict.fromkeys(getattr(r.study, name) for r in records))
+        if (wanted := getattr(args, name)) is not None:
+            if wanted not in known:
+                raise unknown(name, wanted, map(str, known))
+            records = [r for r in records if getattr(r.study, name) == wanted]
+        elif name == "problem" and len(known) > 1:
+            raise InputError(f"choose a model with --problem: {', '.join(map(repr, known))}")
+    direction = results.problems[records[0].study.problem].direction
+
+    def value(record: "Record") -> float:
+        return float(record.curve(direction)[1][-1])
+
+    best = (min if direction == "minimize" else max)(records, key=value)
+    print(
+        f"Model: {best.study.problem}, {best.study.optimizer}, seed {best.study.seed}"
+        + f", the best of {len(records)} by validation" * (len(records) > 1)
+        + f" ({folder(best)})",
+        file=sys.stderr,
+    )
+    return str(folder(best))
+
+
+def _write(table: Any, out: Path | None) -> None:
+    from hpo.analysis.export import csv_text
+
+    if out:
+        text = csv_text(table.columns, table.itertuples(index=False))
+        out.write_text(text, "utf-8", newline="")
+        print(f"Wrote {len(table):,} rows to {out}", file=sys.stderr)
+        return
+    # Not `shared.print_table`, which takes a millisecond per row.
+    columns = [
+        [name, *(f"{cell:.4f}" if isinstance(cell, float) else _shown(cell) for cell in cells)]
+        for name, cells in table.to_dict("list").items()
+    ]
+    line = "  ".join(f"{{:{max(map(len, column))}}}" for column in columns)
+    print("\n".join(line.format(*row).rstrip() for row in zip(*columns, strict=True)))
+
+
+def _shown(cell: object) -> str:
+    return text if (text := str(cell)).isprintable() else repr(text)

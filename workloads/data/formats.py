@@ -1,0 +1,280 @@
+"""Delimited text, Excel and Parquet files, as sheets."""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import zip_longest
+from statistics import mode
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hpo.errors import InputError
+
+from . import files
+from .dataset import Array
+from .names import fold, position, some, tidy
+from .sheet import Sheet
+
+TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat"}
+EXCEL = {".xlsx", ".xlsm"}
+PARQUET = {".parquet", ".pq"}
+SHEETS = TEXT | EXCEL | PARQUET
+MAX_CELLS = 200_000_000
+MAX_EXCEL_CELLS = 10_000_000
+HEAD = 300  # lines among which the header must be
+SAMPLE = 9  # lines from which the shape of a data row is taken
+
+_NUMERIC = re.compile(r"[-+−]?(?:[\d.,'’ \xa0\u202f]*\d\.?(?:e[-+]?\d+)?|nan|inf)|n/a|null", re.I)
+_UNIT = re.compile(r"|[(\[].*[)\]]|[mµuk]?(s|sec|seconds?|a|v|volts?|g|w|hz|nm|rpm|°?c|%)", re.I)
+Rows = list[list[str]]
+
+
+def read(
+    content: bytes, suffix: str, wanted: Collection[str] = (), tab: str | None = None
+) -> Sheet:
+    """The header is the first row that has a `wanted` name, or else the text above the numbers."""
+    if tab is not None and suffix not in EXCEL:
+        raise InputError("`sheet` is for Excel files")
+    if suffix in EXCEL:
+        return _excel(content, set(map(fold, wanted)), tab)
+    if suffix in PARQUET:
+        return _parquet(content)
+    if suffix in TEXT:
+        return _text(content, set(map(fold, wanted)))
+    raise InputError("is not a kind of table that can be read. Save it as CSV, XLSX or Parquet")
+
+
+def _text(content: bytes, wanted: set[str]) -> Sheet:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not UTF-8 text. Save the file as CSV UTF-8") from None
+    if "\0" in text:
+        raise InputError("is not UTF-8 text. Save the file as CSV UTF-8")
+    text = text.replace("\r", "" if "\n" in text else "\n").rstrip("\x1a")
+    delimiter = _delimiter(text.split("\n", HEAD)[:HEAD])
+    if delimiter == " ":
+        text = re.sub(r"(?m)^ +| +$|(?<=^#) +", "", text)
+        text, delimiter = re.sub(" +", "\t", text), "\t"
+    *head, rest = text.split("\n", HEAD)
+    try:
+        rows = _rows(head if len(head) == HEAD else [*head, rest], delimiter)
+        names, start = _header(rows, wanted)
+        body = text.split("\n", rows[start][0] - 1)[-1]
+        columns, lines = _columns(body, delimiter, len(rows[start][1]))
+    except csv.Error as error:
+        raise InputError(f"cannot be split into cells; is a quote left open? ({error})") from None
+    commas = ('"' if delimiter == "," else ",") in body
+    return _sheet(names, columns, lines + rows[start][0] - 1, "line", delimiter, commas)
+
+
+def _delimiter(head: list[str]) -> str:
+    """A blank stands for any run of blanks."""
+    lines = [re.sub(r'"[^"]*"', "0", line).strip() for line in _last(head)]
+    if not lines:
+        raise InputError("is empty")
+    for mark in "\t;|":
+        if mode(mark in line.rstrip(mark) or line.count(mark) > 1 for line in lines):
+            return mark
+    if all(re.fullmatch(r"-?(0|[1-9]\d*)(,\d+([eE][-+]?\d+)?)?;?", line) for line in lines):
+        # One column with decimal commas, unless it also makes sense as two of whole numbers.
+        sure = any(re.search(r"^-0,|,0\d|,\d+[eE]|;$", line) for line in head[len(head) // 2 :])
+        return ";" if sure else ","
+
+    def numbers(mark: str | None) -> float:
+        cells = [cell for line in lines for cell in line.split(mark)]
+        return sum(map(_is_number, cells)) / len(cells)
+
+    if not mode(" " in line for line in lines):
+        return ","
+    return " " if not mode("," in line for line in lines) or numbers(None) > numbers(",") else ","
+
+
+def _last(lines: list[str]) -> list[str]:
+    """The last lines with something in them, and no more than half: these should be data."""
+    filled = [line for line in lines if line.strip(" \t;,")]
+    return filled[max(len(filled) // 2, len(filled) - SAMPLE) :]
+
+
+def _rows(lines: Sequence[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """Line number and cells of the rows that are not empty."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
+    for cells in reader:
+        if any(map(str.strip, cells)):
+            rows.append((line, cells))
+        line = reader.line_num + 1
+    return rows
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMERIC.fullmatch(cell.strip()))
+
+
+def _header(numbered: list[tuple[int, list[str]]], wanted: set[str]) -> tuple[list[str], int]:
+    """The names, and the position of the first row of data."""
+    rows = [cells for _, cells in numbered]
+    if not rows:
+        raise InputError("is empty")
+    sample = rows[max(len(rows) // 2, len(rows) - SAMPLE) :]
+    numeric = mode(frozenset(i for i, cell in enumerate(r) if _is_number(cell)) for r in sample)
+    header = None
+    for n, row in enumerate(rows):
+        found = {i for i, cell in enumerate(row) if _is_number(cell)}
+        full = len(row) > max(numeric, default=0) and all(row[i].strip() for i in numeric - {0})
+        units = header == n - 1 and all(_UNIT.fullmatch(cell.strip()) for cell in row)
+        if full and wanted & set(map(fold, row)):
+            header = n
+            break
+        if full and not units and (not found or row[0].strip().lower() in ("t", "time")):
+            header = n if header is None or numeric else header
+        elif numeric and found >= numeric:
+            break
+    if header is None and n + 1 < len(rows):
+        # pandas writes 0, 1, 2 above columns without names.
+        counted = [str(i) for i in range(len(row))] in (row, [*row[1:], str(len(row) - 1)])
+        if counted and "." in "".join(rows[n + 1]):
+            return [], n + 1
+    if header is None:
+        # A row with numbers in the data's places is data, however damaged.
+        width = max(numeric, default=0)
+        fits = (len(r) > width and any(_is_number(r[i]) for i in numeric) for r in rows)
+        return [], next((i for i, fit in enumerate(fits) if fit), 0)
+    start = header + 1
+    if start + 1 < len(rows) and numeric and all(_UNIT.fullmatch(c.strip()) for c in rows[start]):
+        start += 1
+    if start == len(rows):
+        raise InputError("has no rows of data" + " and no numbers" * (not wanted))
+    names = [tidy(cell) for cell in rows[header]]
+    return [names[0].lstrip("# "), *names[1:]], start
+
+
+def _columns(body: str, delimiter: str, width: int) -> tuple[list[pa.Array], Array]:
+    """Cells as text, and the line of each row."""
+    names = list(map(str, range(width)))
+    raw = body.rstrip("\n").encode() + b"\n"
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(raw),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(raw) + 1),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+        if b'"' not in raw or (len(table) == raw.count(b"\n") and b' "' not in raw):
+            return [c.combine_chunks() for c in table.columns], np.arange(1, len(table) + 1)
+    except pa.ArrowInvalid:
+        pass
+    # Rows of unequal length, or cells over several lines: slower, but it knows where each row is.
+    return _transposed(_rows(io.StringIO(body).readlines(), delimiter))
+
+
+def _transposed(rows: list[tuple[int, list[str]]]) -> tuple[list[pa.Array], Array]:
+    rows = [row for row in rows if not row[1][0].startswith("# ")]
+    _check_cells(len(rows) * max((len(cells) for _, cells in rows), default=0), MAX_CELLS)
+    columns = zip_longest(*(cells for _, cells in rows), fillvalue="")
+    return [pa.array(c, pa.string()) for c in columns], np.array([line for line, _ in rows])
+
+
+def _sheet(
+    names: list[str], columns: list[pa.Array], lines: Array, place: str, mark: str, commas: bool
+) -> Sheet:
+    """Without empty rows, and without columns that have neither name nor content."""
+    if not len(lines):
+        raise InputError("has no rows of data")
+
+    def filled(cells: pa.Array) -> Array:
+        return pc.binary_length(pc.utf8_trim_whitespace(cells)).to_numpy() > 0
+
+    empty = np.arange(len(lines))
+    for column in columns:
+        if len(empty):
+            empty = empty[~filled(column.take(empty) if len(empty) < len(lines) else column)]
+    if len(empty):
+        rows = np.delete(np.arange(len(lines)), empty)
+        columns, lines = [column.take(rows) for column in columns], lines[rows]
+    blank = pa.repeat("", len(lines)) if len(names) > len(columns) else None
+    sheet = Sheet([], [], lines, place, mark, commas)
+    for name, column in zip_longest(names, columns):
+        column = blank if column is None else column
+        if name or column[0].as_py().strip() or filled(column).any():
+            sheet.names.append(name or "")
+            sheet.columns.append(column)
+            if not name and names and len(sheet.names) > 1 and not (used := filled(column)).all():
+                row = int(used.argmax())
+                raise InputError(f"{place} {lines[row]} has more cells than the header has names")
+    if lines[-1] - lines[0] >= len(lines):
+        sheet.notes.append("Empty lines between rows were skipped.")
+    return sheet
+
+
+def _excel(content: bytes, wanted: set[str], tab: str | None) -> Sheet:
+    import openpyxl
+
+    files.archive(io.BytesIO(content), files.MAX_FILE_BYTES // 2).close()
+    tabs: dict[str, list[tuple[int, list[str]]]] = {}
+    cells = 0
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            pages = [page for page in book.worksheets if tab or page.sheet_state == "visible"]
+            if tab is not None:
+                pages = [pages[position(tab, [tidy(page.title) for page in pages], "sheet")]]
+            for page in pages:
+                page.reset_dimensions()  # some writers state them wrongly
+                for line, row in enumerate(page.iter_rows(values_only=True), 1):
+                    _check_cells(cells := cells + len(row), MAX_EXCEL_CELLS)
+                    texts = ["" if cell is None else str(cell) for cell in row]
+                    if any(map(str.strip, texts)):
+                        tabs.setdefault(page.title, []).append((line, texts))
+    except InputError:
+        raise
+    except (KeyError, ValueError, TypeError, SyntaxError) as error:
+        raise InputError(f"is not an Excel workbook, or is damaged ({error})") from None
+    if not tabs:
+        raise InputError("is empty")
+    scores = Counter(
+        {
+            title: max(len(wanted & set(map(fold, row))) for _, row in rows[:HEAD])
+            for title, rows in tabs.items()
+        }
+    )
+    best = [title for title, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1:
+        raise InputError(f"has several sheets ({some(best)}). Choose one with `sheet`")
+    names, start = _header(tabs[best[0]][:HEAD], wanted)
+    sheet = _sheet(names, *_transposed(tabs[best[0]][start:]), "row", "", True)
+    sheet.notes += [f"Only the sheet {best[0]!r} was read."] * (len(tabs) > 1)
+    return sheet
+
+
+def _parquet(content: bytes) -> Sheet:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        file = ParquetFile(pa.py_buffer(content), arrow_extensions_enabled=False)
+        _check_cells(file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS)
+        table = file.read()
+    except pa.ArrowException as error:
+        raise InputError(f"is not a Parquet file, or is damaged ({error})") from None
+    if not len(table):
+        raise InputError("has no rows of data")
+    table = table.select([i for i, n in enumerate(table.column_names) if "__index_level" not in n])
+    for column in table.schema:
+        if pa.types.is_nested(column.type) or "binary" in str(column.type):
+            raise InputError(f"column {column.name!r} holds {column.type}, not numbers or text")
+    columns = [column.combine_chunks() for column in table.columns]
+    return Sheet(list(map(tidy, table.column_names)), columns, np.arange(len(table)) + 1, "row")
+
+
+def _check_cells(count: int, limit: int) -> None:
+    if count > limit:
+        raise InputError(f"has more than the limit of {limit:,} cells")

@@ -1,0 +1,69 @@
+"""Names of classes, groups and columns, as people type them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from hpo.errors import InputError, unknown
+
+from .dataset import Index
+
+
+def tidy(name: object) -> str:
+    """One spelling for accents, blanks and whole numbers."""
+    text = " ".join(unicodedata.normalize("NFC", str(name)).replace("\u200b", "").split())
+    return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
+
+
+def fold(name: object) -> str:
+    """What two spellings of one name have in common."""
+    return tidy(name).casefold()
+
+
+def natural(name: str) -> list[str]:
+    """A sort key that puts F2 before F10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", fold(name))]
+
+
+def numbered(names: Iterable[object]) -> tuple[Index, tuple[str, ...], list[str]]:
+    """A number per name, the distinct names in order, and a note on each merged spelling."""
+    given = list(names)
+    spellings: dict[str, list[str]] = {}
+    counts = Counter(given)
+    for name, _ in counts.most_common():
+        spellings.setdefault(fold(name), []).append(tidy(name))
+    order = {key: i for i, key in enumerate(sorted(spellings, key=natural))}
+    number = {name: order[fold(name)] for name in counts}
+    notes = [
+        f"{' and '.join(map(repr, dict.fromkeys(same)))} are taken as one name."
+        for same in spellings.values()
+        if len(set(same)) > 1
+    ]
+    codes = np.fromiter(map(number.__getitem__, given), np.intp, len(given))
+    return codes, tuple(spellings[key][0] for key in order), notes
+
+
+def position(name: str, names: Sequence[str], kind: str) -> int:
+    """Where `name` is; letter case matters only if it has to."""
+    found = [i for i, other in enumerate(names) if other == tidy(name)]
+    found = found or [i for i, other in enumerate(names) if fold(other) == fold(name)]
+    if not found:
+        raise unknown(kind, name, filter(None, names[:100]))
+    if len(found) > 1:
+        raise InputError(f"there is more than one {kind} named {name!r}")
+    return found[0]
+
+
+def some(names: Iterable[object], most: int = 6) -> str:
+    """A list for a message."""
+    listed = list(map(str, names))
+    rest = len(listed) - most
+    return ", ".join(listed[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def span(values: Iterable[int]) -> str:
+    counts = list(values)
+    return f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")

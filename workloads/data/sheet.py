@@ -1,0 +1,137 @@
+"""Columns of cells, and what the text in them means."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hpo.errors import InputError
+
+from .dataset import Array
+
+MISSING = r"(?i:|[-+]?nan|n/?a|null|none|-+|\?|#.*)"
+_POWER = r"(?:[eE][-+]?\d+)?"
+_GROUPING = {".": r"[, '’\x{a0}\x{202f}\x{2009}]", ",": r"[. '’\x{a0}\x{202f}\x{2009}]"}
+_NUMBER = {
+    mark: rf"^[-+]?(([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+){_POWER}$"
+    for mark, group in _GROUPING.items()
+}
+_CLOCK = re.compile(r"\d{1,2}:\d\d.*|\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\D.*)?")
+_COUNTER = re.compile(
+    r"(|t|n|id|no|nr|row|index|unnamed|samples?|(date)?time(stamp)?|sec(onds?)?|zeit|temps|tiempo)"
+    r"([\W_].*)?",
+    re.I,
+)
+
+
+@dataclass
+class Sheet:
+    names: list[str]
+    """Empty strings where the header, or a name in it, is absent."""
+    columns: list[pa.Array]
+    lines: Array
+    """Where each row is in the file."""
+    place: str = "line"
+    delimiter: str = ""
+    commas: bool = True
+    """False if no cell holds a comma."""
+    notes: list[str] = field(default_factory=list)
+
+    def title(self, i: int) -> str:
+        return repr(self.names[i]) if self.names[i] else str(i + 1)
+
+    def wrong(self, i: int, row: int, cause: str) -> InputError:
+        return InputError(f"{self.place} {self.lines[row]}, column {self.title(i)}: {cause}")
+
+    def texts(self, i: int) -> pa.Array:
+        return pc.utf8_trim_whitespace(self.columns[i].cast(pa.string()).fill_null(""))
+
+    def is_clock(self, i: int) -> bool:
+        """Whether the column holds dates or times of day."""
+        first = str(self.columns[i][0].as_py()).strip()
+        return pa.types.is_temporal(self.columns[i].type) or bool(_CLOCK.fullmatch(first))
+
+    def numbers(self, i: int) -> Array:
+        """NaN where a cell is not a number."""
+        column = self.columns[i]
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            return _floats(column)
+        if not self.commas and self.delimiter != ";":
+            with suppress(pa.ArrowInvalid):
+                return _floats(column)
+        cells = pc.replace_substring(self.texts(i), "−", "-")
+        mark = _decimal_mark(cells[:64]) or _decimal_mark(cells) or self._default_mark(i, cells)
+        if mark == "." or not _any(cells, r"\."):
+            with suppress(pa.ArrowInvalid):
+                return _floats(pc.replace_substring(cells, mark, "."))
+        cells = pc.if_else(pc.match_substring_regex(cells, _NUMBER[mark]), cells, None)
+        cells = pc.replace_substring_regex(cells, rf"^\+|{_GROUPING[mark]}", "")
+        return _floats(pc.replace_substring(cells, mark, "."))
+
+    def complete(self, i: int, values: Array) -> Array:
+        """`values`, the numbers of column `i`, if none is wanting."""
+        bad = np.flatnonzero(~np.isfinite(values))
+        if not len(bad):
+            return values
+        cell = self.texts(i)[int(bad[0])].as_py()
+        more = f" ({len(bad):,} such cells in this column)" if len(bad) > 1 else ""
+        if re.fullmatch(MISSING, cell):
+            raise self.wrong(i, bad[0], f"a value is missing{more}. Fill it in or remove the row")
+        if re.fullmatch(r"[-\d]*[.,][\d.,]+", cell):
+            more += ". Use one decimal mark throughout"
+        raise self.wrong(i, bad[0], f"{cell[:40]!r} is not a finite number{more}")
+
+    def _default_mark(self, i: int, cells: pa.Array) -> str:
+        """For a column in which 1,234 or 1.234 could be either."""
+        usual = "," if self.delimiter == ";" else "."
+        if not _any(cells, r"^[-+]?\d+[.,]\d+$"):
+            return usual
+        if self._mark_elsewhere:
+            return self._mark_elsewhere
+        other = "." if usual == "," else ","
+        doubtful = pc.match_substring_regex(cells, rf"^[-+]?\d+[{other}]\d+$")
+        if not pc.any(doubtful).as_py():
+            return usual
+        if other == "." and not _any(cells, r"^[-+]?\d+$"):
+            return "."  # three decimals throughout
+        row = pc.index(doubtful, True).as_py()
+        raise self.wrong(
+            i,
+            row,
+            f"{cells[row].as_py()!r} may have decimals or a thousands separator. Save the file "
+            "with commas between cells, decimal points and no thousands separators",
+        )
+
+    @cached_property
+    def _mark_elsewhere(self) -> str | None:
+        return next(filter(None, map(_decimal_mark, map(self.texts, range(len(self.names))))), None)
+
+
+def counts_rows(name: str, values: Array, first: bool) -> bool:
+    """Whether a column is a time axis or a row number, which gives away a place in the file."""
+    named = _COUNTER.fullmatch(name) and (name or first)
+    if len(values) < 8 or not (named or first or values[1] - values[0] == 1):
+        return False
+    steps = np.diff(values)
+    if named and name:
+        return bool(np.mean(steps > 0) > 0.9)  # it may start again with each run
+    return bool(steps[0] > 0 and np.all(np.abs(steps - steps[0]) <= 0.02 * steps[0]))
+
+
+def _decimal_mark(cells: pa.Array) -> str | None:
+    """The mark, if some number can be read in only one way."""
+    point, comma = (pc.match_substring_regex(cells, _NUMBER[mark]) for mark in ".,")
+    only = [pc.sum(pc.and_not(a, b)).as_py() for a, b in ((point, comma), (comma, point))]
+    return None if not any(only) else "." if only[0] >= only[1] else ","
+
+
+def _any(cells: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _floats(cells: pa.Array) -> Array:
+    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
