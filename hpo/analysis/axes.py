@@ -13,7 +13,7 @@ from hpo.analysis.canvas import GRID, MUTED, RULE, Canvas, Label, Shape, text_wi
 from hpo.analysis.text import digits_to_tell_apart, number, shortened
 
 WIDTH = 560.0
-_NAME_WIDTH = 190.0
+_NAME_WIDTH = 170.0
 _LIMIT = 1e300
 
 
@@ -40,8 +40,8 @@ class Axis:
         if may_log and low >= 0 and high > 50 * least:
             margin = 10 ** (0.03 * (log10(high) - log10(least)))
             bottom = least / margin**4 if low == 0 else least / margin
-            return cls(title, max(bottom, 1e-307), min(high * margin, 1e307), True, low == 0)
-        margin = max(0.04 * (high - low), 1e-7 * abs(high), 1 / _LIMIT)
+            return cls(title, max(bottom, 1e-307), min(high * margin, 10 * _LIMIT), True, low == 0)
+        margin = max(0.04 * (high - low), 1e-6 * abs(high), 1 / _LIMIT)
         if low == high:
             margin = 0.05 * abs(high) or 1.0
         return cls(title, low - margin if low < 0 else max(low - margin, 0), high + margin)

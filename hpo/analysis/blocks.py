@@ -21,8 +21,8 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
     """Plain values, which CSV keeps in full. None is "does not apply"."""
-    digits: Mapping[str, int] = field(default_factory=dict)
-    """Significant digits by column, where they are not four."""
+    formats: Mapping[str, str] = field(default_factory=dict)
+    """Format specifications by column, where four significant digits will not do."""
     bold: Collection[tuple[int, int]] = ()
     folded: bool = False
     """In HTML, hidden until the title is clicked."""
@@ -33,19 +33,19 @@ class Table:
         title: str,
         caption: str,
         rows: Sequence[Mapping[str, object]],
-        digits: Mapping[str, int] | None = None,
+        formats: Mapping[str, str] | None = None,
         folded: bool = False,
     ) -> "Table":
         """From rows by column name, without the columns that are empty throughout."""
         names = dict.fromkeys(name for row in rows for name in row)
         columns = [name for name in names if any(cell(row.get(name)) != "–" for row in rows)]
         cells = [[row.get(name) for name in columns] for row in rows]
-        return cls(title, caption, columns, cells, digits or {}, folded=folded)
+        return cls(title, caption, columns, cells, formats or {}, folded=folded)
 
     @property
     def texts(self) -> list[list[str]]:
-        digits = [self.digits.get(name, 4) for name in self.columns]
-        return [list(map(cell, row, digits)) for row in self.rows]
+        specs = [self.formats.get(name, "#.4g") for name in self.columns]
+        return [list(map(cell, row, specs)) for row in self.rows]
 
     @property
     def numeric(self) -> list[bool]:

@@ -45,9 +45,9 @@ def lines(
     """Lines with their names at the right, in the order in which they end, for a legend."""
     labels, width = fitted([line.name for line in series])
     left = 28 + max((text_width(text, 11) for _, text in y.ticks), default=0)
-    height = max(300, _LINE_HEIGHT * len(series) + 60)
-    right = WIDTH - (width + 52 if width else 24)
-    frame = Frame(Canvas(WIDTH, height), left, 10, right, height - 42)
+    height, legend = max(300, 20 * len(series) + 80), width + 52 if width else 24
+    right = max(WIDTH - legend, left + 350)
+    frame = Frame(Canvas(right + legend, height), left, 10, right, height - 42)
     frame.draw_x(x)
     frame.draw_y(y, downward)
 
@@ -108,10 +108,7 @@ def boxes(samples: Mapping[str, Array], pens: Mapping[str, Pen], title: str) -> 
     for (name, values), y in zip(samples.items(), heights, strict=True):
         colour, items = pens[name].colour, list[Shape | Label]()
         # An infinite value counts in the quartiles, at the axis's end.
-        values, finite = (
-            np.nan_to_num(values, posinf=axis.high, neginf=axis.low),
-            np.isfinite(values),
-        )
+        values, finite = np.clip(values, axis.low * (not axis.zero), axis.high), np.isfinite(values)
         if finite.any():
             q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
             near = values[(values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1))]
@@ -230,7 +227,7 @@ def scatter(points: Array, groups: Array, names: Sequence[str]) -> Canvas:
 
 
 def rank_diagram(
-    ranks: Mapping[str, float], pens: Mapping[str, Pen], differ: Array, ruler: float
+    ranks: Mapping[str, float], pens: Mapping[str, Pen], differ: Array, distance: float | None
 ) -> Canvas:
     """A critical-difference diagram. `ranks` and the rows of `differ` go from best to worst."""
     size, half = len(ranks), (len(ranks) + 1) // 2
@@ -240,28 +237,34 @@ def rank_diagram(
         last = max(n for n in range(first, size) if not differ[first : n + 1, first : n + 1].any())
         if last > first and not (spans and spans[-1][1] >= last):
             spans.append((first, last))
-    names_top = 78 + 7 * len(spans)
-    canvas = Canvas(max(WIDTH, 2 * width + 420), names_top + 19 * half)
-    frame = Frame(canvas, width + 50, 52, canvas.width - width - 50, canvas.height)
+    top = 22 if distance is None else 52
+    names_top = top + 26 + 7 * len(spans)
+    canvas = Canvas(max(WIDTH, 2 * width + 380), names_top + 19 * half)
+    frame = Frame(canvas, width + 50, top, canvas.width - width - 50, canvas.height)
     xs = [frame.x((rank - 1) / (size - 1)) for rank in ranks.values()]
     ticks = [frame.x(n / (size - 1)) for n in range(size)]
-    end = frame.x(min(ruler / (size - 1), 1))
     canvas.add(
-        Shape([(frame.left, 52, frame.right, 52), *((x, 47, x, 52) for x in ticks)], INK),
-        *(Label(x, 38, str(n), "middle", MUTED, 11) for n, x in enumerate(ticks, 1)),
-        Shape([(frame.left, 18, frame.left, 22, end, 22, end, 18)], MUTED),
-        Label(frame.left, 9, f"Nemenyi's critical difference: {ruler:.2f}", "start", MUTED, 11),
+        Shape([(frame.left, top, frame.right, top), *((x, top - 5, x, top) for x in ticks)], INK),
+        *(Label(x, top - 14, str(n), "middle", MUTED, 11) for n, x in enumerate(ticks, 1)),
     )
+    if distance is not None:
+        end = frame.x(distance / (size - 1))
+        canvas.add(
+            Shape([(frame.left, 18, frame.left, 22, end, 22, end, 18)], MUTED),
+            Label(frame.left, 9, f"critical difference: {distance:.2f}", "start", MUTED, 11),
+        )
     for n, ((name, rank), label, x) in enumerate(zip(ranks.items(), labels, xs, strict=True)):
         pen, y = pens[name], names_top + 19 * (n if n < half else size - 1 - n)
         edge, side = (frame.left - 40, -1) if n < half else (frame.right + 40, 1)
         canvas.add(
-            Shape([(x, 52, x, y, edge, y)], pen.colour, width=1.3, dash=pen.dash),
-            markers(pen, [(x, 52)], 3),
+            Shape([(x, top, x, y, edge, y)], pen.colour, width=1.3, dash=pen.dash),
+            markers(pen, [(x, top)], 3),
             Label(edge - side * 16, y - 7, f"{rank:.2f}", "middle", MUTED, 10),
             Label(edge + side * 5, y, label, "end" if n < half else "start"),
             name=name,
         )
-    joins = [(xs[a] - 3, 64 + 7 * n, xs[b] + 3, 64 + 7 * n) for n, (a, b) in enumerate(spans)]
+    joins = [
+        (xs[a] - 3, top + 12 + 7 * n, xs[b] + 3, top + 12 + 7 * n) for n, (a, b) in enumerate(spans)
+    ]
     canvas.add(Shape(joins, INK, width=3))
     return canvas

@@ -90,8 +90,8 @@ class Predictions:
             }
             for n, name in enumerate(self.classes)
         ]
-        digits = dict.fromkeys(("precision", "recall", "F1", "ROC area"), 3)
-        return Table.of("Precision and recall", "By class, on test data.", rows, digits)
+        formats = dict.fromkeys(("precision", "recall", "F1", "ROC area"), ".3f")
+        return Table.of("Precision and recall", "By class, on test data.", rows, formats)
 
 
 def training_curves(diagnostics: Diagnostics) -> dict[str, Canvas]:

@@ -1,6 +1,5 @@
 """What each optimizer was given and what it did with it, and the studies that fell short."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hpo.analysis.blocks import Block, Table
@@ -29,7 +28,7 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
         "values: parameter values that the optimizer left to chance. Discarded: results that it "
         "never learned from. Own time omits the objective. A dash: not applicable, or unknown.",
         [{"optimizer": name} | _totals(records) for name, records in groups.items()],
-        {"own time (s)": 3},
+        {"own time (s)": "#.3g"},
     )
     if rows := [row for standing in comparison.standings for row in _shortfalls(standing)]:
         caption = "A study that crashed competes with what it had found, or else comes last."
@@ -78,8 +77,8 @@ def _shortfall(record: Record) -> str | None:
 
 
 def _settings(records: Sequence[Record]) -> str:
-    seen: dict[str, Counter[str]] = {}
+    seen: dict[str, dict[str, None]] = {}
     for record in records:
         for name, value in record.study.settings.items():
-            seen.setdefault(name, Counter())[cell(value, 6) if value is not None else "none"] += 1
+            seen.setdefault(name, {})["none" if value is None else cell(value, ".6g")] = None
     return "; ".join(f"{name} = {' or '.join(values)}" for name, values in seen.items())

@@ -4,16 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpo.analysis import charts, statistics
 from hpo.analysis.axes import Axis
 from hpo.analysis.blocks import Block, Figure, Table
 from hpo.analysis.canvas import Pen
-from hpo.analysis.ranking import Comparison
-from hpo.analysis.statistics import Floats, Pairs
+from hpo.analysis.ranking import DUEL_FORMATS, Comparison
+from hpo.analysis.statistics import Floats
 from hpo.analysis.text import count, listed, number
 
-_RANK_DIGITS = dict.fromkeys(("mean rank", "95% from", "95% to"), 3) | {"effect": 2, "p (Holm)": 2}
+_FORMATS = dict.fromkeys(("mean rank", "95% from", "95% to"), ".2f") | DUEL_FORMATS
+_LEAST_PROBLEMS = 5  # with fewer, Friedman's and Nemenyi's approximations are poor
 
 
 def ranking(comparison: Comparison, pens: Mapping[str, Pen]) -> Iterator[Block]:
@@ -23,7 +25,8 @@ def ranking(comparison: Comparison, pens: Mapping[str, Pen]) -> Iterator[Block]:
     if left_out := [s.label for s in comparison.standings if s not in comparison.ranked]:
         yield f"Not in the ranking, for want of results from every optimizer: {listed(left_out)}."
     if comparison.enough_seeds:
-        yield _diagram(comparison, pens, comparison.ranks, comparison.pairs, "seed")
+        differ = comparison.pairs.p <= statistics.ALPHA
+        yield _diagram(comparison, pens, comparison.ranks, differ, "seed")
     yield _rank_against_budget(comparison, pens)
     yield _pairs_table(comparison)
 
@@ -39,7 +42,7 @@ def _ranking_table(comparison: Comparison) -> Table:
                 "95% from": low[row],
                 "95% to": high[row],
             }
-            | ({} if row == first else _duel(comparison, row, first))
+            | ({} if row == first else comparison.duel(row, first))
         )
     caption = (
         f"Over {count(len(comparison.ranked), 'problem')} and "
@@ -47,48 +50,41 @@ def _ranking_table(comparison: Comparison) -> Table:
         f"columns set each optimizer against {comparison.optimizers[first]}, in studies paired by "
         "problem and seed. The effect runs from -1 (worse with every seed) to 1."
     )
-    return Table.of("Ranking", caption, rows, _RANK_DIGITS)
-
-
-def _duel(comparison: Comparison, a: int, b: int) -> dict[str, object]:
-    return {
-        **dict(zip(("won", "tied", "lost"), comparison.outcomes(a, b), strict=True)),
-        "effect": comparison.pairs.effect[a, b],
-        "p (Holm)": comparison.pairs.p[a, b] if comparison.enough_seeds else None,
-    }
+    return Table.of("Ranking", caption, rows, _FORMATS)
 
 
 def _pairs_table(comparison: Comparison) -> Table:
     names, rows = comparison.optimizers, []
     better = sum(standing.pairs.better for standing in comparison.ranked)
     for a, b in combinations(comparison.order, 2):
-        rows.append({"optimizer": names[a], "against": names[b]} | _duel(comparison, a, b))
+        rows.append({"optimizer": names[a], "against": names[b]} | comparison.duel(a, b))
         if len(comparison.ranked) > 1 and comparison.enough_seeds:
             rows[-1] |= {"problems better": better[a, b], "problems worse": better[b, a]}
     caption = (
         "Wilcoxon signed-rank tests over seeds, with Holm's correction over all pairs. The effect "
         "is the rank-biserial correlation. Problems count where their own test is significant."
     )
-    return Table.of("All pairs", caption, rows, _RANK_DIGITS, folded=True)
+    return Table.of("All pairs", caption, rows, _FORMATS, folded=True)
 
 
 def _diagram(
-    comparison: Comparison, pens: Mapping[str, Pen], ranks: Floats, pairs: Pairs, unit: str
+    comparison: Comparison,
+    pens: Mapping[str, Pen],
+    ranks: Floats,
+    differ: NDArray[np.bool_],
+    unit: str,
+    distance: float | None = None,
 ) -> Figure:
     means = ranks.mean(axis=1)
     order = np.argsort(means, kind="stable")
-    canvas = charts.rank_diagram(
-        {comparison.optimizers[row]: means[row] for row in order},
-        pens,
-        pairs.p[np.ix_(order, order)] <= statistics.ALPHA,
-        statistics.critical_difference(*ranks.shape),
-    )
+    by_name = {comparison.optimizers[row]: means[row] for row in order}
+    canvas = charts.rank_diagram(by_name, pens, differ[np.ix_(order, order)], distance)
     caption = (
         f"Mean ranks over {count(ranks.shape[1], unit)}. A thick bar joins optimizers of which no "
-        "two differ significantly (Wilcoxon, Holm, 5%); Nemenyi's distance is only for reference."
+        f"two differ at the 5% level ({'Wilcoxon with Holm' if distance is None else 'Nemenyi'})."
     )
     if (test := statistics.friedman(ranks)) is not None:
-        caption += f" Friedman: χ² = {number(test[0], 3)}, p = {number(test[1], 2)}."
+        caption += f" Friedman's test: χ² = {number(test[0], 3)}, p = {number(test[1], 2)}."
     return Figure(f"Critical differences over {unit}s", caption, canvas)
 
 
@@ -106,7 +102,7 @@ def _rank_against_budget(comparison: Comparison, pens: Mapping[str, Pen]) -> Fig
         for name, row in zip(comparison.optimizers, ranks, strict=True)
     ]
     x = Axis("evaluations spent (%)", 0, 100)
-    y = Axis("mean rank", 0.9, len(series) + 0.1, whole=True)
+    y = Axis("mean rank", 0.9, np.ceil(ranks.max()) + 0.1, whole=True)
     caption = (
         "The ranking part of the way through. An optimizer that plans for its budget would have "
         "searched differently with a smaller one."
@@ -122,19 +118,20 @@ def across_problems(comparison: Comparison, pens: Mapping[str, Pen]) -> Iterator
     ranks = np.array([standing.ranks.mean(axis=1)[order] for standing in problems])
     texts = [[f"{rank:.1f}" for rank in row] for row in ranks]
     canvas = charts.heatmap(labels, names, (len(names) - ranks) / (len(names) - 1), texts)
+    if len(problems) >= _LEAST_PROBLEMS:
+        yield (
+            "The verdict holds for these problems. The diagram here asks more: whether the order "
+            "carries over to others like them. In it each problem counts once, by its medians."
+        )
     yield Figure("Mean rank by problem", "Darker is better.", canvas)
 
     medians = np.array([statistics.quantiles(standing.values, 0.5) for standing in problems])
     losses = medians.T * [standing.sign for standing in problems]
     by_median = statistics.ranks(losses)
-    if len(problems) >= (needed := statistics.units_needed(len(names))):
-        pairs = Pairs.test(statistics.advantages(by_median))
-        yield _diagram(comparison, pens, by_median, pairs, "problem")
-    else:
-        yield (
-            "The verdict is about these problems. To test whether the order of "
-            f"{len(names)} optimizers carries over to others like them takes at least {needed}."
-        )
+    if len(problems) >= _LEAST_PROBLEMS:
+        distance, means = statistics.critical_difference(*by_median.shape), by_median.mean(axis=1)
+        differ = np.abs(means - means[:, None]) > distance
+        yield _diagram(comparison, pens, by_median, differ, "problem", distance)
     yield _medians_table(labels, names, medians[:, order], by_median[order].T)
 
 

@@ -41,11 +41,11 @@ class _Drawing(Artist):
         for _, items in self.canvas.groups:
             for item in items:
                 if isinstance(item, Label):
-                    self._label(renderer, item)
+                    self._draw_label(renderer, item)
                 elif item.paths:
-                    self._shape(renderer, item)
+                    self._draw_shape(renderer, item)
 
-    def _shape(self, renderer: RendererBase, shape: Shape) -> None:
+    def _draw_shape(self, renderer: RendererBase, shape: Shape) -> None:
         style = renderer.new_gc()
         style.set_foreground(shape.stroke or "black")
         style.set_linewidth(shape.width if shape.stroke else 0)
@@ -57,7 +57,7 @@ class _Drawing(Artist):
         upright = Affine2D().scale(1, -1).translate(0, self.canvas.height)
         renderer.draw_path(style, path, upright, to_rgb(shape.fill) if shape.fill else None)
 
-    def _label(self, renderer: RendererBase, label: Label) -> None:
+    def _draw_label(self, renderer: RendererBase, label: Label) -> None:
         style, text = renderer.new_gc(), printable(label.text)
         style.set_foreground(label.colour)
         font = FontProperties(size=label.size * _FONT_SCALE)

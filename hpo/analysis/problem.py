@@ -9,9 +9,10 @@ from hpo.analysis.axes import Axis
 from hpo.analysis.blocks import Block, Figure, Table
 from hpo.analysis.canvas import Pen
 from hpo.analysis.importance import importance
+from hpo.analysis.ranking import DUEL_FORMATS, Comparison
 from hpo.analysis.standing import Standing, by_optimizer
 from hpo.analysis.study_plots import DIVERSITY, diversity, evaluations_axis
-from hpo.analysis.text import count, digits_to_tell_apart
+from hpo.analysis.text import count, digits_to_tell_apart, listed
 from hpo.records import Record
 
 _POINTS = 80
@@ -33,8 +34,8 @@ def blocks(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Block]:
         yield Figure("Final values", caption, canvas)
     yield from _diversity(standing, pens)
     yield from _importance(standing)
-    yield from _best_settings(standing)
     yield from _final_metrics(standing, pens)
+    yield from _best_settings(standing)
     yield from _typical_model(standing)
 
 
@@ -56,14 +57,15 @@ def _results_table(standing: Standing) -> Table:
         caption += f" Wins, ties, losses, effect and p are against {names[order[0]]}, by seed."
         for row in order:
             rows[names[row]]["mean rank"] = standing.ranks[row].mean()
+        alone = Comparison(standing.records, [standing])
         for row in order[1:]:
-            rows[names[row]] |= _duel(standing, row, order[0])
-    for name in standing.references:
-        rows[name]["optimizer"] = f"{name} (reference)"
+            rows[names[row]] |= alone.duel(row, order[0])
+    if standing.references:
+        caption += f" For reference, and not ranked: {listed(list(standing.references))}."
     medians = [float(statistics.quantiles(values, 0.5)) for values in standing.samples.values()]
-    digits = dict.fromkeys(_SPREAD, min(digits_to_tell_apart(medians), 6))
-    digits |= {"SD": 3, "mean rank": 3, "effect": 2, "p (Holm)": 2}
-    return Table.of("Results", caption, list(rows.values()), digits)
+    formats = dict.fromkeys(_SPREAD, f"#.{min(digits_to_tell_apart(medians), 6)}g")
+    formats |= {"SD": "#.3g", "mean rank": ".2f"} | DUEL_FORMATS
+    return Table.of("Results", caption, list(rows.values()), formats)
 
 
 def _spread(standing: Standing, values: statistics.Floats) -> dict[str, object]:
@@ -72,18 +74,6 @@ def _spread(standing: Standing, values: statistics.Floats) -> dict[str, object]:
         mean, deviation = values.mean(), values.std(ddof=1) if len(values) > 1 else None
     figures = best, median, None, None, mean, deviation, worst
     return {"n": len(values), **dict(zip(_SPREAD, figures, strict=True))}
-
-
-def _duel(standing: Standing, a: int, b: int) -> dict[str, object]:
-    advantage = standing.advantages[a, b]
-    testable = len(standing.seeds) >= statistics.units_needed(len(standing.searches))
-    return {
-        "won": (advantage > 0).sum(),
-        "tied": (advantage == 0).sum(),
-        "lost": (advantage < 0).sum(),
-        "effect": standing.pairs.effect[a, b],
-        "p (Holm)": standing.pairs.p[a, b] if testable else None,
-    }
 
 
 def _convergence(standing: Standing, pens: Mapping[str, Pen]) -> Figure:
@@ -149,6 +139,7 @@ def _best_settings(standing: Standing) -> Iterator[Table]:
             "Each optimizer's best trial over all seeds, and so an optimistic one.",
             ["optimizer", "seed", standing.info.measure, *params],
             [[name, str(seed), value, *_cells(own, params)] for name, seed, value, own in found],
+            dict.fromkeys(params, ".5g"),
             folded=standing.info.benchmark,
         )
 
@@ -175,17 +166,15 @@ def _final_metrics(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Bloc
         rows.append(row)
         if all(end in scores for end in ends):
             pairs[name] = [100 * scores[end].mean() for end in ends]
-    if rows:
-        caption = (
-            "Means over seeds, for each study's best settings. They play no part in the ranking."
-        )
-        yield Table.of("Final fits", caption, rows)
     if pairs:
-        caption = (
-            "The search chose by validation data, so only the test score is free of that bias."
-        )
+        caption = "The search chose by validation data. Only the test score is free of that bias."
         canvas = charts.dumbbells(pairs, pens, ("validation", "test"), "mean accuracy (%)")
         yield Figure("Validation and test accuracy", caption, canvas)
+    if rows:
+        caption = (
+            "Means over seeds, with each study's best settings. They do not enter the ranking."
+        )
+        yield Table.of("Final fits", caption, rows)
 
 
 def _typical_model(standing: Standing) -> Iterator[Block]:

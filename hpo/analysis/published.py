@@ -1,4 +1,4 @@
-"""The errors that the entrants of the CEC2020 competition published.
+"""The CEC2020 competition: its score, and the errors that its entrants published.
 
 `published.csv` has only the rows that are known to come from the benchmark's final edition, which
 is the one implemented here. That leaves out all of F4, F6 at D=15 and most of F5 at D=5.
@@ -13,6 +13,7 @@ import pandas as pd
 
 from hpo.analysis.blocks import Block, Table
 from hpo.analysis.standing import Standing
+from hpo.results import Results
 
 SOURCES = (
     "IMODE, AGSK and j2020 are computed from the runs that they submitted "
@@ -31,6 +32,22 @@ def cec2020_pair(standing: Standing) -> tuple[int, int] | None:
 @cache
 def _entrants() -> pd.DataFrame:
     return pd.read_csv(Path(__file__).with_name("published.csv"))
+
+
+def score(results: Results) -> Iterator[Table]:
+    """Only where several optimizers have run at the competition's budgets."""
+    if {record.study.budget for record in results.records}.isdisjoint(_entrants()["max_evals"]):
+        return
+    from hpo.benchmarks import protocol  # slow to import, since it brings numba
+
+    if len(table := protocol.score(results)) > 1:
+        yield Table(
+            "CEC2020 score",
+            "At most 100, over the problems that every optimizer finished at the official budget. "
+            "It depends on who takes part, so it cannot be set beside published scores.",
+            [name.replace("_", " ") for name in table],
+            list(table.itertuples(index=False)),
+        )
 
 
 def blocks(standing: Standing) -> Iterator[Block]:

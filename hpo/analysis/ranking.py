@@ -6,6 +6,7 @@ also across problems, so counting them one by one would overstate the evidence.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from hpo.analysis.statistics import Floats, Pairs
 from hpo.analysis.text import cell, count, digits_to_tell_apart, listed, number, shortened
 from hpo.records import Record
 from hpo.results import Results
+
+DUEL_FORMATS = {"effect": ".2f", "p (Holm)": "#.2g"}
 
 
 def compare(results: Results) -> "Comparison":
@@ -73,10 +76,16 @@ class Comparison:
             return self.ranked[0].pairs
         return Pairs.test(self.by_seed([np.sign(s.advantages) for s in self.ranked]))
 
-    def outcomes(self, a: int, b: int) -> tuple[int, int, int]:
-        """The paired studies that optimizer `a` won, tied and lost against `b`."""
+    def duel(self, a: int, b: int) -> dict[str, Any]:
+        """Optimizer `a` against `b`, as cells of a table. Wins count paired studies."""
         advantage = np.concatenate([standing.advantages[a, b] for standing in self.ranked])
-        return int((advantage > 0).sum()), int((advantage == 0).sum()), int((advantage < 0).sum())
+        return {
+            "won": (advantage > 0).sum(),
+            "tied": (advantage == 0).sum(),
+            "lost": (advantage < 0).sum(),
+            "effect": self.pairs.effect[a, b],
+            "p (Holm)": self.pairs.p[a, b] if self.enough_seeds else None,
+        }
 
     @property
     def enough_seeds(self) -> bool:
@@ -131,7 +140,7 @@ class Comparison:
         )
 
     def _margin(self, first: int, second: int) -> str:
-        won, tied, lost = self.outcomes(first, second)
+        won, tied, lost, *_ = self.duel(first, second).values()
         margin = (
             f"it beat the runner-up, {self.optimizers[second]}, "
             f"in {won:,} of {won + tied + lost:,} paired studies"
@@ -155,7 +164,7 @@ class Comparison:
             medians = {k: float(statistics.quantiles(v, 0.5)) for k, v in only.samples.items()}
             digits = digits_to_tell_apart(list(medians.values()))
             for name, median in medians.items():
-                rows[name][f"median {only.info.measure}"] = number(median, digits)
+                rows[name][f"median {only.info.measure}"] = cell(median, f"#.{digits}g")
                 if len(scores := only.metric(name, "test_accuracy")):
                     rows[name]["test acc."] = f"{scores.mean():.1%}"
         table = pd.DataFrame(list(rows.values())).fillna("")
@@ -166,7 +175,7 @@ class Comparison:
     def _ranking_row(self, row: int) -> dict[str, str]:
         cells, first = {"rank": f"{self.ranks[row].mean():.2f}"}, self.order[0]
         if row != first:
-            cells["W/T/L vs 1st"] = "/".join(map(str, self.outcomes(row, first)))
+            cells["W/T/L vs 1st"] = "{won}/{tied}/{lost}".format(**self.duel(row, first))
             if self.enough_seeds:
-                cells["p (Holm)"] = cell(self.pairs.p[row, first], 2)
+                cells["p (Holm)"] = number(self.pairs.p[row, first], 2)
         return cells

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from hpo.analysis import export, fairness, overview, problem
+from hpo.analysis import export, fairness, overview, problem, published
 from hpo.analysis.blocks import Figure, Section, Table
 from hpo.analysis.canvas import Pen
 from hpo.analysis.ranking import Comparison, compare
@@ -27,7 +27,7 @@ def sections(results: Results) -> list[Section]:
     comparison = compare(results)
     looks = pens(comparison)
     found = [
-        Section("Ranking", list(overview.ranking(comparison, looks))),
+        Section("Overall", [*overview.ranking(comparison, looks), *published.score(results)]),
         Section("Across problems", list(overview.across_problems(comparison, looks))),
         Section("Fairness", list(fairness.blocks(comparison))),
         *(Section(s.label, list(problem.blocks(s, looks)), True) for s in comparison.standings),

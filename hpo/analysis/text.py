@@ -7,19 +7,28 @@ from numbers import Integral, Real
 
 
 def number(value: float, digits: int = 4) -> str:
+    """To so many significant digits, without trailing zeros."""
+    return formatted(value, f".{digits}g")
+
+
+def formatted(value: float, spec: str) -> str:
+    """Like `format`, with short exponents, and none for thousands."""
     if value != value:
         return "–"
     if isinf(value):
         return "∞" if value > 0 else "-∞"
-    if 10**digits <= abs(value) < 1e6:
+    text = format(value + 0.0, spec)
+    if "e+" in text and abs(value) < 1e6:
         return f"{value:,.0f}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0.0:.{digits}g}")
+    if value == 0 and spec.endswith("g"):
+        return "0"
+    return re.sub(r"e\+?(-?)0*", r"e\1", text).removesuffix(".")
 
 
-def cell(value: object, digits: int = 4) -> str:
+def cell(value: object, spec: str = "#.4g") -> str:
     if isinstance(value, bool) or not isinstance(value, Real):
         return "–" if value is None else str(value)
-    return f"{value:,}" if isinstance(value, Integral) else number(float(value), digits)
+    return f"{int(value):,}" if isinstance(value, Integral) else formatted(float(value), spec)
 
 
 def digits_to_tell_apart(values: Sequence[float]) -> int:

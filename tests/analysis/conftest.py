@@ -82,6 +82,11 @@ def _diagnostics(rng, word):
     }
 
 
+@pytest.fixture(scope="session")
+def builder():
+    return Build
+
+
 @pytest.fixture
 def build(tmp_path):
     return Build(tmp_path / "results" / "test")
