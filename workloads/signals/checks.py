@@ -1,0 +1,28 @@
+"""Checks of what callers pass in. The compiled code trusts its input."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hpo.errors import InputError
+
+from ..data.dataset import Array
+
+
+def signal(x: Any) -> Array:
+    """A private float64 copy of one finite, real signal."""
+    x = np.asarray(x)
+    if x.ndim != 1 or not x.size or x.dtype.kind not in "biuf":
+        raise InputError(f"expected one signal of real numbers, got {x.dtype} of shape {x.shape}")
+    x = x.astype(np.float64)
+    if not np.isfinite(x).all():
+        raise InputError(f"sample {np.isfinite(x).argmin()} of the signal is not a finite number")
+    return x
+
+
+def count(name: str, value: Any, most: float = np.inf, least: int = 1) -> int:
+    if not (isinstance(value, int | Integral) and least <= int(value) <= most):
+        limits = f"from {least} to {most}" if most < np.inf else f"of at least {least}"
+        raise InputError(f"{name} must be a whole number {limits}, got {value!r}")
+    return int(value)

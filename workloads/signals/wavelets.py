@@ -1,0 +1,35 @@
+"""Wavelet packets, the baseline against which the charging-module paper holds its features."""
+
+from typing import Any
+
+import numpy as np
+
+from hpo.errors import InputError
+
+from ..data.dataset import Array
+from .checks import count
+
+_ROOT = np.sqrt(3)
+LOW = np.array([1 + _ROOT, 3 + _ROOT, 3 - _ROOT, 1 - _ROOT]) / (
+    4 * np.sqrt(2)
+)  # Daubechies, 4 taps
+HIGH = LOW[::-1] * [1, -1, 1, -1]
+
+
+def wavelet_packets(x: Any, levels: int = 3) -> Array:
+    """Coefficients (..., 2**levels, time) of signals (..., time), in bands from low to high.
+
+    The transform is periodic and keeps the energy. Zeros fill up a length that is no multiple of
+    2**levels.
+    """
+    x, bands = np.asarray(x, float), 2 ** count("levels", levels, 16)
+    if not (x.ndim and x.size and np.isfinite(x).all()):
+        raise InputError("expected signals of finite numbers")
+    nodes = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % bands)])[..., None, :]
+    for _ in range(levels):
+        taps = np.stack([np.roll(nodes, -k, -1)[..., ::2] for k in range(len(LOW))], -1)
+        halves = np.stack([taps @ LOW, taps @ HIGH], -2)
+        # Every second band was mirrored when it was thinned out.
+        halves[..., 1::2, :, :] = halves[..., 1::2, ::-1, :]
+        nodes = halves.reshape(*x.shape[:-1], -1, halves.shape[-1])
+    return nodes
