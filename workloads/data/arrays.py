@@ -63,6 +63,23 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def unwrapped(variables: dict[str, Any]) -> tuple[dict[str, Any], list[str], float | None]:
+    """The variables inside any lone struct, with the channel names and the rate taken out."""
+    names, rate = [], None
+    while True:
+        variables = dict(variables)
+        if (value := pop(variables, CHANNELS)) is not None:
+            names = texts(value, "channels")
+        if (value := pop(variables, RATE)) is not None:
+            rates = np.unique(numeric(value))
+            if len(rates) != 1 or not 0 < rates[0] < np.inf:
+                raise InputError(f"its rate should be one positive number, not {some(rates)}")
+            rate = float(rates[0])
+        if len(variables) != 1 or not isinstance(inner := next(iter(variables.values())), dict):
+            return variables, names, rate
+        variables = inner
+
+
 def pop(variables: dict[str, Any], spellings: tuple[str, ...]) -> Any:
     """Take out the variable with one of these names, in any letter case."""
     found = [name for name in variables if fold(name) in spellings]

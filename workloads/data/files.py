@@ -27,13 +27,22 @@ class File:
     read: Callable[[], bytes]
 
     @property
+    def name(self) -> str:
+        return self.parts[-1]
+
+    @property
     def suffix(self) -> str:
-        return PurePosixPath(self.parts[-1]).suffix.lower()
+        return os.path.splitext(self.name)[1].lower()
+
+    def content(self) -> bytes:
+        check_size(self.size, MAX_FILE_BYTES)
+        if not self.size:
+            raise InputError("is empty")
+        return self.read()
 
 
 def single(path: Path) -> File:
-    check_size(size := path.stat().st_size, MAX_FILE_BYTES)
-    return File((path.name,), size, path.read_bytes)
+    return File((path.name,), path.stat().st_size, path.read_bytes)
 
 
 @contextmanager

@@ -31,8 +31,9 @@ HEAD = 300  # lines among which the header must be
 SAMPLE = 9  # lines from which the shape of a data row is taken
 
 _NUMERIC = re.compile(r"[-+−]?(?:[\d.,'’ \xa0\u202f]*\d\.?(?:e[-+]?\d+)?|nan|inf)|n/a|null", re.I)
-_UNIT = re.compile(r"|[(\[].*[)\]]|[mµuk]?(s|sec|seconds?|a|v|volts?|g|w|hz|nm|rpm|°?c|%)", re.I)
-Rows = list[list[str]]
+_UNIT = re.compile(r"-?|[(\[].*[)\]]|[mµuk]?(s|sec|seconds?|a|v|volts?|g|w|hz|nm|rpm|°?c|%)", re.I)
+_DAMAGED = re.compile(r"#[A-Z/0]+[!?]?|\W*[^\W\d]{0,6}\W*\d+[.,]\d[\d\W]*")
+_ABOVE = "Lines above the data, such as a title or units, were skipped"
 
 
 def read(
@@ -72,7 +73,9 @@ def _text(content: bytes, wanted: set[str]) -> Sheet:
     except csv.Error as error:
         raise InputError(f"cannot be split into cells; is a quote left open? ({error})") from None
     commas = ('"' if delimiter == "," else ",") in body
-    return _sheet(names, columns, lines + rows[start][0] - 1, "line", delimiter, commas)
+    sheet = _sheet(names, columns, lines + rows[start][0] - 1, "line", delimiter, commas)
+    sheet.notes += [_ABOVE] * (start > bool(names))
+    return sheet
 
 
 def _delimiter(head: list[str]) -> str:
@@ -118,6 +121,11 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell.strip()))
 
 
+def _is_value(cell: str) -> bool:
+    """A number, or a spoilt one, which must not pass for a name."""
+    return _is_number(cell) or bool(_DAMAGED.fullmatch(cell.strip()))
+
+
 def _header(numbered: list[tuple[int, list[str]]], wanted: set[str]) -> tuple[list[str], int]:
     """The names, and the position of the first row of data."""
     rows = [cells for _, cells in numbered]
@@ -127,7 +135,7 @@ def _header(numbered: list[tuple[int, list[str]]], wanted: set[str]) -> tuple[li
     numeric = mode(frozenset(i for i, cell in enumerate(r) if _is_number(cell)) for r in sample)
     header = None
     for n, row in enumerate(rows):
-        found = {i for i, cell in enumerate(row) if _is_number(cell)}
+        found = {i for i, cell in enumerate(row) if _is_value(cell)}
         full = len(row) > max(numeric, default=0) and all(row[i].strip() for i in numeric - {0})
         units = header == n - 1 and all(_UNIT.fullmatch(cell.strip()) for cell in row)
         if full and wanted & set(map(fold, row)):
@@ -145,13 +153,13 @@ def _header(numbered: list[tuple[int, list[str]]], wanted: set[str]) -> tuple[li
     if header is None:
         # A row with numbers in the data's places is data, however damaged.
         width = max(numeric, default=0)
-        fits = (len(r) > width and any(_is_number(r[i]) for i in numeric) for r in rows)
+        fits = (len(r) > width and any(_is_value(r[i]) for i in numeric) for r in rows)
         return [], next((i for i, fit in enumerate(fits) if fit), 0)
     start = header + 1
     if start + 1 < len(rows) and numeric and all(_UNIT.fullmatch(c.strip()) for c in rows[start]):
         start += 1
     if start == len(rows):
-        raise InputError("has no rows of data" + " and no numbers" * (not wanted))
+        raise InputError("has no rows of data")
     names = [tidy(cell) for cell in rows[header]]
     return [names[0].lstrip("# "), *names[1:]], start
 
@@ -212,7 +220,10 @@ def _sheet(
                 row = int(used.argmax())
                 raise InputError(f"{place} {lines[row]} has more cells than the header has names")
     if lines[-1] - lines[0] >= len(lines):
-        sheet.notes.append("Empty lines between rows were skipped.")
+        if len(sheet.columns) == 1 and np.any((steps := np.diff(lines)) != steps[0]):
+            line = lines[np.argmax(steps > 1)] + 1
+            raise InputError(f"{place} {line} is empty. Fill in the value or remove the line")
+        sheet.notes.append("Empty lines between rows were skipped")
     return sheet
 
 
@@ -252,7 +263,8 @@ def _excel(content: bytes, wanted: set[str], tab: str | None) -> Sheet:
         raise InputError(f"has several sheets ({some(best)}). Choose one with `sheet`")
     names, start = _header(tabs[best[0]][:HEAD], wanted)
     sheet = _sheet(names, *_transposed(tabs[best[0]][start:]), "row", "", True)
-    sheet.notes += [f"Only the sheet {best[0]!r} was read."] * (len(tabs) > 1)
+    sheet.notes += [f"Only the sheet {best[0]!r} was read"] * (len(tabs) > 1)
+    sheet.notes += [_ABOVE] * (start > bool(names))
     return sheet
 
 

@@ -12,9 +12,10 @@ import pandas as pd
 from hpo.errors import InputError, at
 
 from . import files
+from .channels import Recording, aligned
 from .measured import common_rate
 from .names import fold, position, some
-from .recordings import Reader, Recording, aligned
+from .recordings import Reader
 from .tables import named, read_sheet
 
 Inputs = tuple[list[str], Any, list[str | None], list[str]]
@@ -64,12 +65,12 @@ def _table(path: Path, layout: Mapping[str, Any]) -> Inputs:
         cells = sheet.texts(position(layout["label"], sheet.names, "column")).to_pylist()
         labels = _spelt(cells, layout)
     names = [f"row {n}" for n in range(1, len(labels) + 1)]
-    return names, pd.DataFrame(table), labels, sheet.notes
+    return names, pd.DataFrame(table), labels, [f"{note}." for note in sheet.notes]
 
 
 def _recordings(path: Path, layout: Mapping[str, Any], only: Sequence[str] | None) -> Inputs:
     chosen, window = layout.get("chosen", ()), layout.get("window", 1)
-    reader = Reader(chosen, layout["count"])
+    reader = Reader(chosen, None if only else layout["count"])  # held-out names are as in tuning
     found = reader.read(path)
     with at(path):
         found = aligned(found, (layout["count"], layout.get("names", ()), "the model"), not chosen)
@@ -81,7 +82,7 @@ def _recordings(path: Path, layout: Mapping[str, Any], only: Sequence[str] | Non
                     f"{one.name} has {one.x.shape[1]:,} samples; the model needs {window:,}"
                 )
         rate, expected = common_rate(found), layout.get("rate", 1)
-    notes = list(reader.notes)
+    notes = reader.remarks()
     if rate and expected != 1 and abs(rate / expected - 1) > 0.02:
         notes.append(f"Warning: the data says {rate:g} Hz, but the model knows {expected:g} Hz.")
     labels = _spelt([one.label for one in found], layout)

@@ -9,9 +9,10 @@ import numpy as np
 from hpo.errors import InputError, at
 
 from . import files, units
+from .channels import Recording, aligned
 from .dataset import Index, Origin, Signals
 from .names import numbered, some, span
-from .recordings import Reader, Recording, aligned
+from .recordings import Reader
 from .windows import windows
 
 
@@ -27,8 +28,6 @@ def windowed(
     reader = Reader(channels or ())
     recordings = reader.read(path)
     with at(path):
-        if recordings[0].label is None:
-            raise InputError("should hold a folder per class, with a file per recording")
         recordings = aligned(recordings, None, by_name=not channels)
         y, classes, notes = numbered(one.label for one in recordings)
         units.check_classes(classes)
@@ -71,7 +70,7 @@ def windowed(
         + (f" ({some(titles, 12)})" if titles else "")
         + f", {span(lengths)} samples "
         + (f"at {rate:,.10g} Hz." if rate else "at an unknown rate (set `rate`)."),
-        *reader.notes,
+        *reader.remarks(),
         *notes,
         f"{len(x):,} windows of {window:,} samples, every {stride:,}"
         + (f"; {unused:.1%} of the samples fall in none." if unused else "."),
@@ -113,12 +112,16 @@ def _groups(recordings: list[Recording], notes: list[str]) -> Index:
     alone = np.array([not one.group for one in recordings])
     groups[alone] = groups.max() + 1 + np.arange(alone.sum())
     seen: dict[bytes, int] = {}
-    copies = []
+    copies, links = [], []
     for n, one in enumerate(recordings):
         first = seen.setdefault(hashlib.sha1(one.x.data, usedforsecurity=False).digest(), n)
         if first != n:
             copies.append(f"{one.name} = {recordings[first].name}")
-            groups[groups == groups[n]] = groups[first]
+            links.append((groups[n], groups[first]))
     if copies:
+        from scipy.sparse import coo_array, csgraph
+
+        graph = coo_array((np.ones(len(links)), np.array(links).T), shape=(groups.max() + 1,) * 2)
+        groups = csgraph.connected_components(graph)[1][groups]
         notes.append(f"Identical recordings are kept together: {some(copies, 3)}.")
     return groups

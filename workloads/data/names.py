@@ -20,7 +20,7 @@ def tidy(name: object) -> str:
 
 def fold(name: object) -> str:
     """What two spellings of one name have in common."""
-    return tidy(name).casefold()
+    return unicodedata.normalize("NFKC", tidy(name)).casefold().removesuffix(".")
 
 
 def natural(name: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +20,12 @@ _NUMBER = {
     mark: rf"^[-+]?(([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+){_POWER}$"
     for mark, group in _GROUPING.items()
 }
-_CLOCK = re.compile(r"\d{1,2}:\d\d.*|\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\D.*)?")
+_CLOCK = re.compile(
+    r"\d{1,2}:\d\d.*|(\d{1,4}([-/.])\d{1,2}\2\d{1,4}|\d{1,2}\W+[a-zA-Z]{3,9}\W+\d{2,4}"
+    r"|[a-zA-Z]{3,9} \d{1,2}, \d{4})(\D.*)?"
+)
 _COUNTER = re.compile(
-    r"(|t|n|id|no|nr|row|index|unnamed|samples?|(date)?time(stamp)?|sec(onds?)?|zeit|temps|tiempo)"
+    r"(t|n|id|no|nr|row|index|unnamed|samples?|(date)?time(stamp)?|sec(onds?)?|zeit|temps|tiempo)"
     r"([\W_].*)?",
     re.I,
 )
@@ -72,6 +75,20 @@ class Sheet:
         cells = pc.replace_substring_regex(cells, rf"^\+|{_GROUPING[mark]}", "")
         return _floats(pc.replace_substring(cells, mark, "."))
 
+    def matrix(self) -> Array:
+        """All cells as numbers, (columns, rows). Converting them together suits a wide sheet."""
+        count = len(self.columns)
+        joined = replace(
+            self,
+            names=[""],
+            columns=[pa.concat_arrays(self.columns)],
+            lines=np.tile(self.lines, count),
+        )
+        values = joined.numbers(0).reshape(count, -1)
+        for i in np.flatnonzero(~np.isfinite(values).all(1)):
+            self.complete(i, values[i])
+        return values
+
     def complete(self, i: int, values: Array) -> Array:
         """`values`, the numbers of column `i`, if none is wanting."""
         bad = np.flatnonzero(~np.isfinite(values))
@@ -113,13 +130,15 @@ class Sheet:
 
 def counts_rows(name: str, values: Array, first: bool) -> bool:
     """Whether a column is a time axis or a row number, which gives away a place in the file."""
-    named = _COUNTER.fullmatch(name) and (name or first)
-    if len(values) < 8 or not (named or first or values[1] - values[0] == 1):
+    if len(values) < 8:
         return False
-    steps = np.diff(values)
-    if named and name:
-        return bool(np.mean(steps > 0) > 0.9)  # it may start again with each run
-    return bool(steps[0] > 0 and np.all(np.abs(steps - steps[0]) <= 0.02 * steps[0]))
+    if name and _COUNTER.fullmatch(name):
+        return bool(np.mean(np.diff(values.astype(float)) > 0) > 0.9)  # it may restart per run
+    a, b, c = map(float, values[:3])
+    step = b - a
+    if not (step > 0 if first else step == 1) or not abs(c - b - step) <= 0.02 * step:
+        return False
+    return bool(np.all(np.abs(np.diff(values.astype(float)) - step) <= 0.02 * step))
 
 
 def _decimal_mark(cells: pa.Array) -> str | None:

@@ -24,7 +24,7 @@ def read_sheet(path: Path, wanted: Sequence[str], tab: str | None) -> Sheet:
     if path.is_dir():
         raise InputError("is a folder, not a table")
     file = files.single(path)
-    return formats.read(file.read(), file.suffix, wanted, tab)
+    return formats.read(file.content(), file.suffix, wanted, tab)
 
 
 def labelled(
@@ -53,7 +53,7 @@ def labelled(
         + (f" in {groups.max() + 1:,} groups" if group else "")
         + f", {len(classes)} classes ({some(classes, 30)}), "
         f"{len(columns):,} columns ({some(columns, 12)}).",
-        *sheet.notes,
+        *(f"{note}." for note in sheet.notes),
         *notes,
         *["Without `group`, the rows of a class count as one recording."] * (group is None),
         *plan.notes(classes, group is not None),
@@ -70,7 +70,9 @@ def named(sheet: Sheet, i: int) -> tuple[Index, tuple[str, ...], list[str]]:
     cells = sheet.texts(i).to_pylist()
     gaps = {cell for cell in set(cells) if re.fullmatch(r"(?i)|nan|#N/A|#\w+[!?]", cell)}
     if gaps:
-        raise sheet.wrong(i, min(map(cells.index, gaps)), "a value is missing")
+        raise sheet.wrong(
+            i, min(map(cells.index, gaps)), "a value is missing. Fill it in or remove the row"
+        )
     return numbered(cells)
 
 
@@ -91,6 +93,9 @@ def _features(
         position(name, sheet.names, "column")
         if np.isnan(values).all():
             values, categories = _categories(sheet, i)
+        if len(categories) == 1:
+            notes.append(f"Column {name!r} holds the same text throughout, so it is left out.")
+            continue
         if _gives_away(sheet.complete(i, values), y):
             notes.append(f"Column {name!r} is the label under other names, so it is left out.")
             continue

@@ -1,0 +1,162 @@
+"""One recording's channels, from a sheet or from arrays."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hpo.errors import InputError
+
+from . import arrays
+from .dataset import Array
+from .names import fold, position, some
+from .sheet import MISSING, Sheet, counts_rows
+
+MAX_CHANNELS = 1024
+_SECONDS = re.compile(r"(t|time|zeit|temps|tiempo|seconds?)[\W_]*(?P<unit>[mµu]?)(s|sec)?\W*", re.I)
+
+
+@dataclass(frozen=True)
+class Recording:
+    x: Array
+    """float32 (channels, length)"""
+    channels: tuple[str, ...] = ()
+    rate: float | None = None
+    name: str = ""
+    label: str | None = None
+    group: str | None = None
+
+
+@dataclass
+class Channels:
+    chosen: Sequence[int | str] = ()
+    notes: list[str] = field(default_factory=list, init=False)
+    """What was left out or assumed."""
+
+    def of_variables(self, variables: dict[str, Any]) -> list[Recording]:
+        """One array, or one vector per channel."""
+        variables, names, rate = arrays.unwrapped(variables)
+        found = {
+            name: value.squeeze()
+            for name, value in variables.items()
+            if isinstance(value, np.ndarray) and value.size > 1
+        }
+        if not found:
+            raise InputError("holds no array of samples")
+        if len(found) > 1:
+            if any(value.ndim > 1 for value in found.values()):
+                raise InputError(f"holds several arrays ({some(found)}), not one recording")
+            return [self._of_rows(list(found), list(map(arrays.numeric, found.values())), rate)]
+        (array,) = found.values()
+        return [self.of_array(x, names, rate) for x in (array if array.ndim == 3 else [array])]
+
+    def of_array(self, value: Any, names: list[str], rate: float | None) -> Recording:
+        x = np.atleast_2d(arrays.numeric(value).squeeze())
+        if x.ndim > 2 or not x.size:
+            raise InputError(f"has the shape {x.shape}, not channels by samples")
+        x = x.T if len(x) > x.shape[1] else x  # time is the longer axis
+        if names and len(names) != len(x):
+            raise InputError(f"has {len(x)} channels, but {len(names)} channel names")
+        return self._of_rows(names or [""] * len(x), list(x), rate)
+
+    def of_sheet(self, sheet: Sheet) -> Recording:
+        self.notes += sheet.notes
+        columns = range(len(sheet.names))
+        if not any(sheet.names) and len(columns) > len(sheet.lines):  # a line per channel
+            return self.of_array(sheet.matrix(), [], None)
+        kept, rows = [], []
+        for i in columns:
+            values = sheet.numbers(i)
+            if np.isnan(values[0]) and np.isnan(values).all() and _is_remark(sheet, i):
+                self.notes.append(f"Column {sheet.title(i)} holds text, so it is no channel")
+            else:
+                kept.append(i)
+                rows.append(values)
+        names = [sheet.names[i] for i in kept]
+        return self._of_rows(names, rows, None, lambda n: sheet.complete(kept[n], rows[n]))
+
+    def _of_rows(
+        self,
+        names: list[str],
+        rows: list[Array],
+        rate: float | None,
+        check: Callable[[int], object] = lambda n: None,
+    ) -> Recording:
+        """`check` refuses a row with a gap, in words that suit the file."""
+        channels = []
+        for n, (name, row) in enumerate(zip(names, rows, strict=True)):
+            candidate = len(rows) > 1 and (name or not n) and name not in self.chosen
+            if candidate and counts_rows(name, row, first=not n):
+                check(n)  # a row of totals shows here
+                self.notes.append(f"Column {name or 1!r} counts time, so it is no channel")
+                rate = rate or _rate(name, row)
+            else:
+                channels.append(n)
+        if not 0 < len(channels) <= MAX_CHANNELS:
+            raise InputError(f"has {len(channels):,} channels; 1 to {MAX_CHANNELS:,} can be read")
+        titles = [names[n] for n in channels]
+        channels = [channels[_channel(key, titles)] for key in self.chosen] or channels
+        if len({len(rows[n]) for n in channels}) > 1:
+            lengths = some(f"{names[n]} has {len(rows[n]):,}" for n in channels)
+            raise InputError(f"its channels differ in length: {lengths} samples")
+        with np.errstate(over="ignore"):
+            x = np.array([rows[n] for n in channels], np.float32)
+        if not np.isfinite(x).all():
+            sample, c = np.argwhere(~np.isfinite(x.T))[0]
+            check(channels[c])
+            value = rows[channels[c]][sample]
+            cause = "a value is missing" if np.isnan(value) else f"{value} is out of range"
+            raise InputError(f"channel {c}, sample {sample} (both counted from 0): {cause}")
+        titles = [names[n] for n in channels]
+        return Recording(x, tuple(titles) if all(titles) else (), rate)
+
+
+def aligned(
+    recordings: list[Recording], like: tuple[int, Sequence[str], str] | None, by_name: bool
+) -> list[Recording]:
+    """All with the same channels in the same order: those of `like`, or else the commonest."""
+    if like is None:
+        count = Counter(len(r.x) for r in recordings).most_common(1)[0][0]
+        first = max((r for r in recordings if len(r.x) == count), key=lambda r: bool(r.channels))
+        like = count, first.channels, first.name
+    count, names, other = like
+    result = []
+    for one in recordings:
+        if by_name and names and one.channels and one.channels != tuple(names):
+            if set(map(fold, names)) != set(map(fold, one.channels)):
+                raise InputError(
+                    f"{one.name} has the channels {some(one.channels)}, but {other} has "
+                    f"{some(names)}. Rename them, or tune with `channels` to choose"
+                )
+            order = [position(name, one.channels, "channel") for name in names]
+            one = replace(one, x=one.x[order], channels=tuple(names))
+        if len(one.x) != count:
+            raise InputError(f"{one.name} has {len(one.x)} channels, but {other} has {count}")
+        result.append(one)
+    return result
+
+
+def _channel(key: int | str, names: list[str]) -> int:
+    if isinstance(key, str):
+        if not any(names):
+            raise InputError(f"its channels have no names, so choose by number, not {key!r}")
+        return position(key, names, "channel")
+    if not 0 <= key < len(names):
+        raise InputError(f"has no channel {key}: there are {len(names)}, counted from 0")
+    return key
+
+
+def _is_remark(sheet: Sheet, i: int) -> bool:
+    """A clock, or the same word in every row."""
+    words = sheet.texts(i).unique().to_pylist()
+    return sheet.is_clock(i) or (len(words) == 1 and not re.fullmatch(MISSING, words[0]))
+
+
+def _rate(name: str, times: Array) -> float | None:
+    if not (match := _SECONDS.fullmatch(name)) or not times[-1] > times[0]:
+        return None
+    unit = {"": 1, "m": 1e-3}.get(match["unit"].lower(), 1e-6)
+    return float(f"{(len(times) - 1) / (times[-1] - times[0]) / unit:.6g}")
