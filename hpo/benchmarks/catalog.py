@@ -16,7 +16,7 @@ def names() -> list[str]:
 
 def expand(name: str) -> list[Competition | Table] | None:
     """The benchmarks that `name` stands for, or None if it is not meant for one."""
-    plain = name.strip().lower().rstrip("/")
+    plain = re.sub(r"^cec2020(/d\d+)(/f\d+)$", r"cec2020\2\1", name.strip().lower().rstrip("/"))
     if plain in _groups():
         return list(_groups()[plain])
     if ":" in name or not plain.startswith(("cec2020/", "tables/")):
@@ -24,7 +24,10 @@ def expand(name: str) -> list[Competition | Table] | None:
     if pair := re.fullmatch(r"cec2020/f(\d{1,9})/d(\d{1,9})", plain):
         function = cec2020(*map(int, pair.groups()))  # or says which ones exist
         return [Competition(function.number, function.dim)]
-    raise unknown("problem", name, names())
+    # A short group name would look nearer than a long name that was cut off.
+    peers = [known for known in names() if known.count("/") == plain.count("/")]
+    begun = [known for known in peers if known.startswith(plain)]
+    raise unknown("problem", name, begun or peers or names())
 
 
 @cache

@@ -1,8 +1,8 @@
 """From an entry of an experiment's `optimizers` to its `Method`."""
 
-import dataclasses
 import inspect
 from collections.abc import Mapping
+from dataclasses import MISSING, Field
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,13 @@ def _defaults(kind: Any) -> dict[str, Any]:
         return defaults(kind)
     if kind is Minion:
         return {}
-    return {f.name: None if f.default is dataclasses.MISSING else f.default for f in fields(kind)}
+    return {field.name: _default(field) for field in fields(kind)}
+
+
+def _default(field: Field[Any]) -> Any:
+    if field.default_factory is not MISSING:
+        return field.default_factory()
+    return None if field.default is MISSING else field.default
 
 
 def _summary(found: Any) -> str:

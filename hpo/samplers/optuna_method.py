@@ -1,6 +1,7 @@
 """Any Optuna sampler as a method of an experiment."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,16 +38,24 @@ _UNLISTED = {
     *("sigma0", "restart_strategy", "inc_popsize", "consider_pruned_trials"),
     "warn_independent_sampling",
 }
+_OBJECTS = re.compile("Callable|Base(Sampler|Crossover|Mutation)|FrozenTrial")
 _LEAST = {"parallel": 1, "n_startup_trials": 0, "n_ei_candidates": 1, "popsize": 2}
 
 # Roughly the CPU seconds that a sampler spends on a study of n trials in d dimensions, and why.
+# Fitted to single asks after up to 8,000 trials (GP: 1,000). The last entry is CMA-ES's.
 _COSTS: dict[type, tuple[Callable[[int, int], float], str]] = {
     GPSampler: (
-        lambda n, d: 0.1 * n + 2e-9 * n**4 / 4,
-        "refits its model for every trial, at a cost cubic in the trials so far",
+        lambda n, d: 0.1 * n + 5e-6 * n**3 / 3,
+        "fits a Gaussian process to all earlier trials for each new one",
     ),
-    TPESampler: (lambda n, d: 2e-6 * d * n**2 / 2, "models all earlier trials for each new one"),
-    BaseSampler: (lambda n, d: 1e-3 * n + 5e-7 * n**2 / 2, "reads all earlier trials for each one"),
+    TPESampler: (
+        lambda n, d: (4e-6 + 8e-7 * d) * n**2 / 2,
+        "models all earlier trials for each new one",
+    ),
+    BaseSampler: (
+        lambda n, d: 1e-3 * n + 7e-7 * n**2 / 2,
+        "runs in an Optuna study, which holds every trial and is read for each new one",
+    ),
 }
 HOUR = 3600
 # A benchmark experiment has hundreds of studies, whose evaluations cost next to nothing.
@@ -83,6 +92,8 @@ class OptunaMethod(Method):
             if key not in hints and inspect.Parameter.VAR_KEYWORD not in kinds:
                 raise unknown("key", key, [key for key in hints if key not in _UNLISTED])
             with at(key):
+                if key in parameters and _OBJECTS.search(str(parameters[key].annotation)):
+                    raise InputError("takes a Python object. Set it in a subclass: file.py:Class")
                 given[key] = value = convert(value, hints.get(key, Any), base)
                 if key in _LEAST and isinstance(value, int) and value < _LEAST[key]:
                     raise InputError(f"must be {_LEAST[key]} or more; got {value}")

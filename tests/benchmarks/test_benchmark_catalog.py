@@ -1,0 +1,80 @@
+import pickle
+import sys
+
+import numpy as np
+import pytest
+from hpo_benchmarks import HPOLib
+
+from hpo.benchmarks import tables
+from hpo.benchmarks.catalog import expand, names
+from hpo.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("cec2020", 38),
+        ("cec2020/d10", 10),
+        ("cec2020/d5", 8),
+        ("cec2020/f6", 3),
+        ("CEC2020/F5/D10", 1),
+        ("tables", 12),
+        ("tables/hpolib", 4),
+        ("tables/hpobench/", 8),
+        ("tables/hpobench/kc1", 1),
+    ],
+)
+def test_a_name_stands_for_its_members(name, count):
+    found = expand(name)
+    assert len(set(found)) == count
+    assert all(expand(benchmark.info.name) == [benchmark] for benchmark in found)
+    assert all(len(pickle.dumps(benchmark)) < 200 for benchmark in found)
+    assert name.lower().rstrip("/") in names()
+
+
+def test_function_and_dimension_come_in_either_order():
+    assert expand("cec2020/d10/f5") == expand("cec2020/f5/d10")
+
+
+@pytest.mark.parametrize("name", ["analog-filter", "train.py:loss", "tables/mine.py:loss"])
+def test_other_names_are_left_alone(name):
+    assert expand(name) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("cec2020/f7/d5", "dimensions 10, 15, 20"),
+        ("cec2020/f11/d10", "functions 1 to 10"),
+        ("cec2020/f5/10", "Did you mean 'cec2020/f5/d10'"),
+        ("tables/hpolib/naval", "Did you mean 'tables/hpolib/naval_propulsion'"),
+        ("tables/hpobench/vehicel", "Did you mean 'tables/hpobench/vehicle'"),
+    ],
+)
+def test_wrong_names_are_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        expand(name)
+
+
+@pytest.mark.parametrize("table", expand("tables"), ids=lambda table: table.dataset)
+def test_regret_is_0_at_best_and_1_at_the_median(table):
+    best = table.values.min() if table.info.direction == "minimize" else table.values.max()
+    assert table.info.shown(best) == 0
+    assert table.info.shown(np.median(table.values)) == pytest.approx(1)
+
+
+def test_a_value_is_the_mean_of_the_repeats_that_the_package_draws():
+    (table,) = expand("tables/hpolib/protein_structure")
+    point = dict(zip(table.space, ["tanh", "relu", 1, 2, 0, 3, "const", 5, 2], strict=True))
+    shown = table.shown(point)
+    assert (shown["batch_size"], shown["init_lr"], shown["n_units_1"]) == (16, 0.01, 512)
+    source = HPOLib("protein_structure", seed=0)
+    repeats = {source(shown)["val_loss"] for _ in range(100)}
+    assert table.evaluate(point) == pytest.approx(np.mean(list(repeats)))
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hpo_benchmarks", None)
+    tables._grids.cache_clear()
+    with pytest.raises(InputError, match=r"swarm-hpo\[tables\]"):
+        _ = expand("tables")[0].space

@@ -1,0 +1,103 @@
+import json
+import pickle
+
+import pytest
+from optuna.distributions import CategoricalDistribution, FloatDistribution
+
+from hpo.benchmarks.catalog import expand
+from hpo.errors import InputError
+from hpo.records import ProblemInfo
+from hpo.samplers.catalog import available, resolve
+
+PLUGINS = """
+from dataclasses import dataclass
+import optuna
+import hpo
+
+@dataclass(frozen=True)
+class Walk(hpo.Optimizer):
+    step: float = 0.1
+    def iterate(self, pop, rng):
+        pop.keep_better((yield pop.x + self.step * rng.normal(size=pop.x.shape)))
+
+class Low(optuna.samplers.RandomSampler):
+    def __init__(self, offset: float = 0.0, seed=None):
+        super().__init__(seed)
+        self.offset = offset
+    def sample_independent(self, study, trial, name, distribution):
+        return distribution.low + self.offset
+
+instance = Low()
+"""
+
+
+def test_everything_listed_resolves_with_its_listed_defaults():
+    for name, line, defaults in available():
+        assert line.endswith(".")
+        method = resolve(name, defaults | ({"params": {"x": 1}} if name == "fixed" else {}))
+        assert pickle.loads(pickle.dumps(method)) == method
+        assert (method.name, method.source) == (name, None)
+        assert json.loads(json.dumps(method.settings(100, 3))) == method.settings(100, 3)
+
+
+def test_names_may_be_spelt_as_in_papers():
+    names = [resolve(name, {}).name for name in ("CMA-ES", "L-SHADE", "TPE", "IHBA")]
+    assert names == ["cmaes", "lshade", "tpe", "ihba"]
+
+
+def test_plug_ins_of_both_kinds_load_from_a_file(tmp_path):
+    (tmp_path / "plugins.py").write_text(PLUGINS)
+    walk = resolve("plugins.py:Walk", {"step": 0.2}, tmp_path)
+    assert (walk.name, walk.settings(100, 2)) == ("Walk", {"size": 10, "step": 0.2})
+    low = resolve("plugins.py:Low", {"offset": 0.25}, tmp_path)
+    assert low.search({"x": FloatDistribution(1, 2)}, "minimize", 5, 0).ask()[1] == {"x": 1.25}
+    assert walk.source.file == low.source.file == tmp_path / "plugins.py"
+    with pytest.raises(InputError, match="Name its class"):
+        resolve("plugins.py:instance", {}, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("ihab", {}, "Did you mean 'ihba'"),
+        ("randon", {}, "Did you mean 'random'"),
+        ("dbo", {"sise": 9}, "dbo: unknown key 'sise'. Did you mean 'size'"),
+        ("tpe", {"n_startup_trails": 9}, "Did you mean 'n_startup_trials'"),
+        ("tpe", {"n_startup_trials": "many"}, "n_startup_trials: expected a valid integer"),
+        ("tpe", {"parallel": 0}, "parallel: must be 1 or more"),
+        ("tpe", {"seed": 1}, "Set `seeds`"),
+        ("tpe", {"gamma": 0.2}, "gamma: takes a Python object"),
+        ("tpe", {"group": True, "multivariate": False}, "cannot be constructed"),
+        ("cmaes", {"parallel": 2}, "unknown key 'parallel'"),
+        ("qmc", {"qmc_type": "sobel"}, "Did you mean 'sobol'"),
+        ("imode", {"size": 3}, "takes no settings"),
+        ("fixed", {}, "'params' is missing"),
+        ("optuna.samplers:TPESamplr", {}, "Did you mean 'TPESampler'"),
+        ("optuna.samplers:GridSampler", {}, "search_space"),
+        ("pathlib:Path", {}, "neither"),
+    ],
+)
+def test_bad_entries_are_refused(name, settings, message):
+    with pytest.raises(InputError, match=message):
+        resolve(name, settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "problem", "budget", "message"),
+    [
+        ("gp", "cec2020/f1/d10", 15_000, r"roughly \d+ days per study.*budget of 1,000 or less"),
+        ("tpe", "cec2020/f1/d10", 1_000_000, "days per study"),
+        ("cmaes", "cec2020/f1/d10", 1_000_000, "days per study"),
+        ("agsk", "tables/hpobench/car", 100, "CEC2020 only"),
+        ("untuned", "cec2020/f1/d5", 1, "no default parameters"),
+    ],
+)
+def test_hopeless_pairings_are_refused(name, problem, budget, message):
+    (benchmark,) = expand(problem)
+    with pytest.raises(InputError, match=message):
+        resolve(name, {}).check(budget, benchmark.space, benchmark.info)
+
+
+def test_cmaes_needs_a_number_to_search():
+    with pytest.raises(InputError, match="numbers only"):
+        resolve("cmaes", {}).check(9, {"c": CategoricalDistribution("ab")}, ProblemInfo("p"))

@@ -1,0 +1,14 @@
+"""The test cases that Optuna ships for samplers."""
+
+import pytest
+from optuna.testing import pytest_samplers as cases
+
+from hpo.samplers import BASSampler, IHBASampler
+
+
+class TestOptunaCases(
+    cases.BasicSamplerTestCase, cases.RelativeSamplerTestCase, cases.SingleOnlySamplerTestCase
+):
+    @pytest.fixture(params=[IHBASampler, BASSampler])
+    def sampler(self, request):
+        return lambda: request.param(n_trials=120)
