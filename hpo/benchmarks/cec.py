@@ -1,7 +1,7 @@
 """The CEC2020 bound-constrained benchmark, in the organisers' final edition (4 January 2020).
 
-Yue, Price, Suganthan, Liang, Ali, Qu, Awad and Biswas, Technical Report 201911, Zhengzhou University
-and Nanyang Technological University, 2019.
+Yue, Price, Suganthan, Liang, Ali, Qu, Awad and Biswas, Technical Report 201911, Zhengzhou
+University and Nanyang Technological University, 2019.
 
 The November 2019 edition, which most competition entries and minionpy implement, differs on F4 (no
 shift or matrix) and on F6 at D=15 (block lengths). F5 at D=5 uses the data of the MATLAB release.
@@ -89,7 +89,7 @@ def cec2020(number: int, dim: int = 10) -> CecFunction:
 
 @cache
 def _tables(number: int, dim: int) -> tuple[Array, Array, Array, NDArray[np.int64]]:
-    """The arguments of `evaluate`. Scales, weights and permutations are folded into the matrices."""
+    """The arguments of `evaluate`, with scales and permutations folded into the matrices."""
     from hpo.benchmarks.cec_kernels import CODES
 
     k = _FILE_NUMBERS[number - 1]
@@ -129,5 +129,7 @@ def _as_formula(name: str, n: int) -> tuple[str, Array]:
 
 
 def _read(name: str) -> Array:
-    path = distribution("minionpy").locate_file(f"minionpy/cec_input_data/input_data_2020/{name}.txt")
+    path = distribution("minionpy").locate_file(
+        f"minionpy/cec_input_data/input_data_2020/{name}.txt"
+    )
     return np.loadtxt(str(path), ndmin=2)

@@ -102,7 +102,7 @@ def _repeatable(optimizer: Optimizer) -> None:
 
 
 def _no_global_random(optimizer: Optimizer) -> None:
-    generators: dict[str, Any] = {"random": random.getstate, "np.random": np.random.get_state}  # noqa: NPY002
+    generators: dict[str, Any] = {"random": random.getstate, "np.random": np.random.get_state}
     before = {name: pickle.dumps(state()) for name, state in generators.items()}
     for seed in (0, 1):  # code that reseeds can end one search in the state that it began with
         _trials(optimizer, seed=seed)

@@ -11,7 +11,7 @@ and q that of one iteration earlier; w and b are the worst and best of the last 
     (24b)  y = p + n (p - L') + r (p - U')                          foragers;  L', U' = g (1 -+ R)
     (24c)  y = g + 0.5 n (|p - b| + |p - g|)                        thieves;   R = 1 - tau
 
-Li et al. leave the constants, regions, groups and selection open. They follow Xue and Shen's program:
+Li et al. leave constants, regions, groups and selection open. We follow Xue and Shen's program:
 - Roles go by index: 6, 6, 7 and 11 of 30 beetles, and in that proportion for other sizes.
 - Rollers are evaluated first, and count towards b. Memories and g change only at the end.
 - One draw decides between (22) and (23) for all rollers. a is -1 one time in ten, else 1.

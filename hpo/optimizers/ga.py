@@ -1,7 +1,7 @@
 """A real-coded genetic algorithm.
 
-The diagnosis papers compare with a GA without defining it. This one has the usual operators for real
-variables, after Deb and Agrawal, "Simulated Binary Crossover for Continuous Search Space", 1995.
+The diagnosis papers compare with a GA without defining it. This one has the usual operators for
+real variables: see Deb and Agrawal, "Simulated Binary Crossover for Continuous Search Space", 1995.
 
     (1)  parents a and b: each the better of two random members
     (2)  beta = (2 u)^(1 / (eta_c + 1)) if u < 1/2, else (2 - 2 u)^(-1 / (eta_c + 1))
@@ -9,8 +9,9 @@ variables, after Deb and Agrawal, "Simulated Binary Crossover for Continuous Sea
     (4)  y = y +- (high - low) (1 - u^(1 / (eta_m + 1)))     polynomial mutation
     (5)  the best N of parents and children survive; parents win ties
 
-Readings: one child per pair. With probability `crossover`, (3) is applied to each coordinate on a fair
-coin; the others are a's. Each coordinate mutates with probability `mutations` / D. Children are clipped.
+Readings: one child per pair. With probability `crossover`, (3) is applied to each coordinate on a
+fair coin; the others are a's. Each coordinate mutates with probability `mutations` / D. Children
+are clipped.
 """
 
 import math
@@ -60,7 +61,7 @@ def _tournament(f: Array, u: float, v: float) -> int:
 def _breed(
     x: Array, f: Array, p_c: float, p_m: float, eta_c: float, eta_m: float, u: Array, r: Array
 ) -> Array:
-    """A coordinate's four numbers: whether and which way to cross, u of (2), and the same for (4)."""
+    """r per coordinate: whether and which way to cross, u of (2), whether to mutate, u of (4)."""
     y = np.empty(x.shape)
     for i in range(x.shape[0]):
         mother, father = _tournament(f, u[i, 0], u[i, 1]), _tournament(f, u[i, 2], u[i, 3])

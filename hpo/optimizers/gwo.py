@@ -6,9 +6,9 @@ Mirjalili, Mirjalili and Lewis, "Grey Wolf Optimizer", 2014. z is each of the th
     (2)  y_z = z - A |C z - x|
     (3)  x = the mean of the three y_z
 
-Readings, which follow the authors' program: leaders persist between iterations; a wolf overwrites the
-first leader that it beats, unless it ties with one above; the displaced leader is dropped, not moved
-down. Every move is taken. One departure: the first leaders are the three best of the first
+Readings, which follow the authors' program: leaders persist between iterations; a wolf overwrites
+the first leader that it beats, unless it ties with one above; the displaced leader is dropped, not
+moved down. Every move is taken. One departure: the first leaders are the three best of the first
 population, where that program can leave one at the origin.
 """
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -13,13 +14,26 @@ Indices = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., object])
 
 
+class _Stopwatch(event.TimingListener):  # type: ignore[misc]
+    seconds = 0.0
+
+    def on_end(self, event: object) -> None:
+        super().on_end(event)
+        self.seconds = self.duration if self.done else 0.0
+
+
+COMPILING = _Stopwatch()
+"""Time spent compiling or loading code, which is not charged to the study that came first."""
+event.register("numba:compiler_lock", COMPILING)
+
+
 def compiled(function: F) -> F:
-    """Compile on first call and cache on disk. No fast-math: results must not depend on the batch."""
+    """Compile on first call and cache on disk. Fast-math would make values depend on the batch."""
     return numba.njit(function, cache=True, error_model="numpy")
 
 
 def helper(function: F) -> F:
-    """Let compiled code call this function. It is compiled into its callers and cached with them."""
+    """Let compiled code call this function. It becomes part of its callers' cached code."""
     return register_jitable(error_model="numpy", forceinline=True)(function)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -73,6 +73,9 @@ def minimize(
     seed = None if seed is None else whole("seed", seed, 0)
     if keep not in ("auto", "all"):
         raise unknown("value of keep", keep, ["auto", "all"])
+    goal = -np.inf if target is None else target
+    if not isinstance(goal, Real) or goal != goal:
+        raise InputError(f"target must be a number; got {target!r}")
     algorithm = resolve(optimizer, settings).optimizer
     stepper = Stepper(algorithm, len(low), budget, seed, forkable=False)
     keep_all = keep == "all" or budget <= KEEP_ALL_UP_TO
@@ -80,7 +83,6 @@ def minimize(
         # In one dimension the competition's formula gives 16 times the budget.
         checkpoints = competition_checkpoints(budget, max(len(low), 2))
     due = [np.inf, *sorted(checkpoints, reverse=True)]
-    goal = -np.inf if target is None else target
 
     pop, log, populations = stepper.pop, Log(keep_all), []
     while (first := stepper.evaluations) < budget and pop.best_value >= goal:
@@ -95,7 +97,8 @@ def minimize(
             populations.append(stepper.snapshot())
             while stepper.evaluations >= due[-1]:
                 due.pop()
-    if not keep_all and not ended and len(due) > 1:
+    recorded = populations[-1].evaluations if populations else 0
+    if not keep_all and len(due) > 1 and recorded < stepper.evaluations:
         populations.append(stepper.snapshot())
 
     numbers, x, values = log.table()

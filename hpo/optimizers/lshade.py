@@ -12,9 +12,9 @@ Reduction", 2014. Each individual draws one slot of the histories M_CR and M_F.
     (6)  N = round(N_first + (4 - N_first) tau), by dropping the worst
 
 Readings: pbest is one of the best max(2, round(p N)). (2) is drawn in one go from the truncated
-distribution. A full archive overwrites a random member, and shrinks by dropping its last ones. A gain
-over a failed trial is infinite, and is left out of (5). The population is kept sorted. N_first is the
-paper's 18 D where the budget allows, and at most 1.5 sqrt(budget).
+distribution. A full archive overwrites a random member, and shrinks by dropping its last ones. A
+gain over a failed trial is infinite, and is left out of (5). The population is kept sorted. N_first
+is the paper's 18 D where the budget allows, and at most 1.5 sqrt(budget).
 """
 
 import math
@@ -67,7 +67,7 @@ class LSHADE(Optimizer):
         x, f, memory = pop.x, pop.f, pop.memory
         history, archive, archived = memory["history"], memory["archive"], memory["archived"]
         n, dim = x.shape
-        r, normal = rng.random((n, dim + 7)), rng.standard_normal(n)
+        r, normal = rng.random((n, dim + 7)), rng.standard_normal(len(x))
         rates = np.empty((n, 2))  # CR, F
         y = _breed(x, archive, archived, history, self.pbest, self.redraw, r, normal, rates)
         if self.redraw:

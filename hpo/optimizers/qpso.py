@@ -6,8 +6,8 @@ particle's own best point, m the mean of all p, and g the best point.
     (1)  a = phi p + (1 - phi) g                            attractor, phi uniform
     (2)  x = a +- beta |m - x| ln(1 / u)                    u uniform in (0, 1]
 
-Readings, which follow common implementations and not the authors' own: phi, u and the sign are drawn
-per coordinate; beta falls linearly from 1 to 0.5; m and g are fixed for the iteration.
+Readings, which follow common implementations and not the authors' own: phi, u and the sign are
+drawn per coordinate; beta falls linearly from 1 to 0.5; m and g are fixed for the iteration.
 """
 
 import math

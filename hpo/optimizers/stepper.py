@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from hpo.errors import InputError
 from hpo.optimizers.base import Optimizer, Population, Steps, Tried
-from hpo.optimizers.kernels import Array, compiled
+from hpo.optimizers.kernels import COMPILING, Array, compiled
 from hpo.records import Snapshot
 
 
@@ -55,7 +55,7 @@ class Stepper:
         self.failures = 0
         """Values told as NaN."""
         self.seconds = 0.0
-        """Time spent in the algorithm."""
+        """Time spent in the algorithm, without compilation."""
         self.proposal = np.empty((0, dim))
         """The latest batch as the algorithm yielded it, neither clipped nor cut."""
         self._finished = 0  # iterations, counting the first population
@@ -79,7 +79,7 @@ class Stepper:
     def ask(self) -> Array:
         """The current batch: clipped, cut to the budget, empty when done. Do not write to it."""
         if self._steps is None and self.evaluations < self.budget:
-            began = perf_counter()
+            began = perf_counter() - COMPILING.seconds
             if self._forkable:
                 state = self.rng.bit_generator.state
                 self._origin = (self.pop.copy(), state, self.evaluations, self.failures)
@@ -91,7 +91,7 @@ class Stepper:
                 raise CandidateError(self._blame("returned from iterate, which must yield"))
             if self._advance(None):
                 raise CandidateError(self._blame("yielded no candidates in a whole iteration"))
-            self.seconds += perf_counter() - began
+            self.seconds += perf_counter() - COMPILING.seconds - began
         return self._batch
 
     def tell(self, values: ArrayLike, x: ArrayLike | None = None) -> bool:
@@ -99,7 +99,7 @@ class Stepper:
 
         Returns whether an iteration has ended, in which case `snapshot` may be taken.
         """
-        began = perf_counter()
+        began = perf_counter() - COMPILING.seconds
         pop, batch = self.pop, self._batch
         points = batch.copy() if x is None else np.array(x, dtype=float, order="C")
         f = np.array(values, dtype=float)
@@ -118,7 +118,7 @@ class Stepper:
         ended = not self._cut and self._advance(Tried(points, f))
         if self.evaluations >= self.budget:
             self._steps, self._batch = None, batch[:0]
-        self.seconds += perf_counter() - began
+        self.seconds += perf_counter() - COMPILING.seconds - began
         return ended
 
     def snapshot(self) -> Snapshot:

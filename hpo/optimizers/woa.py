@@ -7,9 +7,9 @@ Mirjalili and Lewis, "The Whale Optimization Algorithm", 2016. g is the best poi
     (3)  x = z - A |C z - x|                         searching: heads, and |A| >= 1
     (4)  x = g + |g - x| exp(l) cos(2 pi l)          spiral: tails
 
-Readings, which follow the authors' program: A, C, l and the coin are one number per whale; the lower
-end of l falls from -1 to -2; the random whale z is drawn again for each coordinate; whales move in
-turn, so z may already have moved, and is not yet clipped. Every move is taken.
+Readings, which follow the authors' program: A, C, l and the coin are one number per whale; the
+lower end of l falls from -1 to -2; the random whale z is drawn again for each coordinate; whales
+move in turn, so z may already have moved, and is not yet clipped. Every move is taken.
 """
 
 import math
