@@ -128,8 +128,7 @@ class Classification(Workload):
             "probabilities": probabilities[shown].round(6).tolist(),
             **_explained(model, data, embedded, split.labels),
         }
-        origin = data.origin
-        held_out = () if origin is None else tuple(origin.names[origin.items[first]].tolist())
+        held_out = tuple(data.origin.named(first)) if data.origin else ()
         return Final(
             Pipeline(data.front, model, np.array(data.classes), held_out),
             {name: float(value) for name, value in metrics.items()},

@@ -103,13 +103,14 @@ def texts(value: Any, what: str) -> list[str]:
         array = (array != 0).argmax(1)  # one-hot
     if array.ndim != 1:
         raise InputError(f"{what} should be a list, but has the shape {array.shape}")
-    names = []
-    for n, entry in enumerate(array.tolist(), 1):
-        name = tidy(entry.decode(errors="replace") if isinstance(entry, bytes) else entry)
+    entries = [
+        e.decode(errors="replace") if isinstance(e, bytes) else str(e) for e in array.tolist()
+    ]
+    names = {entry: tidy(entry) for entry in dict.fromkeys(entries)}
+    for entry, name in names.items():
         if name in ("", "nan", "[]"):
-            raise InputError(f"{what}: entry {n} is missing")
-        names.append(name)
-    return names
+            raise InputError(f"{what}: entry {entries.index(entry) + 1} is missing")
+    return [names[entry] for entry in entries]
 
 
 def class_names(labels: list[str], classes: list[str]) -> list[str]:

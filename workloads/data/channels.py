@@ -16,6 +16,8 @@ from .names import fold, position, some
 from .sheet import MISSING, Sheet, counts_rows
 
 MAX_CHANNELS = 1024
+# Refuses a row that has a gap, in words that suit the file.
+Check = Callable[[int], object]
 _SECONDS = re.compile(r"(t|time|zeit|temps|tiempo|seconds?)[\W_]*(?P<unit>[mµu]?)(s|sec)?\W*", re.I)
 
 
@@ -51,16 +53,25 @@ class Channels:
                 raise InputError(f"holds several arrays ({some(found)}), not one recording")
             return [self._of_rows(list(found), list(map(arrays.numeric, found.values())), rate)]
         (array,) = found.values()
-        return [self.of_array(x, names, rate) for x in (array if array.ndim == 3 else [array])]
+        return self.of_stack(arrays.numeric(array if array.ndim == 3 else array[None]), names, rate)
 
     def of_array(self, value: Any, names: list[str], rate: float | None) -> Recording:
-        x = np.atleast_2d(arrays.numeric(value).squeeze())
-        if x.ndim > 2 or not x.size:
-            raise InputError(f"has the shape {x.shape}, not channels by samples")
-        x = x.T if len(x) > x.shape[1] else x  # time is the longer axis
-        if names and len(names) != len(x):
-            raise InputError(f"has {len(x)} channels, but {len(names)} channel names")
-        return self._of_rows(names or [""] * len(x), list(x), rate)
+        return self.of_stack(arrays.numeric(value)[None], names, rate)[0]
+
+    def of_stack(self, stack: Array, names: list[str], rate: float | None) -> list[Recording]:
+        """Recordings of one shape, along the first axis."""
+        shape = [1, 1, *(size for size in stack.shape[1:] if size != 1)]
+        if len(shape) > 4 or not stack.size:
+            raise InputError(
+                f"a recording has the shape {stack.shape[1:]}, not channels by samples"
+            )
+        x = stack.reshape(-1, *shape[-2:])
+        x = x.swapaxes(1, 2) if x.shape[1] > x.shape[2] else x  # time is the longer axis
+        if names and len(names) != x.shape[1]:
+            raise InputError(f"has {x.shape[1]} channels, but {len(names)} channel names")
+        kept, titles, found = self._choose(names or [""] * x.shape[1], list(x[0]))
+        x = _finite(x if kept == list(range(x.shape[1])) else x[:, kept])
+        return [Recording(one, titles, rate or found) for one in x]
 
     def of_sheet(self, sheet: Sheet) -> Recording:
         self.notes += sheet.notes
@@ -79,14 +90,21 @@ class Channels:
         return self._of_rows(names, rows, None, lambda n: sheet.complete(kept[n], rows[n]))
 
     def _of_rows(
-        self,
-        names: list[str],
-        rows: list[Array],
-        rate: float | None,
-        check: Callable[[int], object] = lambda n: None,
+        self, names: list[str], rows: list[Array], rate: float | None, check: Check = lambda n: None
     ) -> Recording:
-        """`check` refuses a row with a gap, in words that suit the file."""
-        channels = []
+        kept, titles, found = self._choose(names, rows, check)
+        if len({len(rows[n]) for n in kept}) > 1:
+            lengths = some(f"{names[n]} has {len(rows[n]):,}" for n in kept)
+            raise InputError(f"its channels differ in length: {lengths} samples")
+        for n in kept:
+            check(n)
+        return Recording(_finite([[rows[n] for n in kept]])[0], titles, rate or found)
+
+    def _choose(
+        self, names: list[str], rows: list[Array], check: Check = lambda n: None
+    ) -> tuple[list[int], tuple[str, ...], float | None]:
+        """Which rows are the wanted channels, their names, and the rate if a time axis gives it."""
+        kept, rate = [], None
         for n, (name, row) in enumerate(zip(names, rows, strict=True)):
             candidate = len(rows) > 1 and (name or not n) and name not in self.chosen
             if candidate and counts_rows(name, row, first=not n):
@@ -94,24 +112,27 @@ class Channels:
                 self.notes.append(f"Column {name or 1!r} counts time, so it is no channel")
                 rate = rate or _rate(name, row)
             else:
-                channels.append(n)
-        if not 0 < len(channels) <= MAX_CHANNELS:
-            raise InputError(f"has {len(channels):,} channels; 1 to {MAX_CHANNELS:,} can be read")
-        titles = [names[n] for n in channels]
-        channels = [channels[_channel(key, titles)] for key in self.chosen] or channels
-        if len({len(rows[n]) for n in channels}) > 1:
-            lengths = some(f"{names[n]} has {len(rows[n]):,}" for n in channels)
-            raise InputError(f"its channels differ in length: {lengths} samples")
-        with np.errstate(over="ignore"):
-            x = np.array([rows[n] for n in channels], np.float32)
-        if not np.isfinite(x).all():
-            sample, c = np.argwhere(~np.isfinite(x.T))[0]
-            check(channels[c])
-            value = rows[channels[c]][sample]
-            cause = "a value is missing" if np.isnan(value) else f"{value} is out of range"
-            raise InputError(f"channel {c}, sample {sample} (both counted from 0): {cause}")
-        titles = [names[n] for n in channels]
-        return Recording(x, tuple(titles) if all(titles) else (), rate)
+                kept.append(n)
+        if not 0 < len(kept) <= MAX_CHANNELS:
+            raise InputError(f"has {len(kept):,} channels; 1 to {MAX_CHANNELS:,} can be read")
+        kept = [kept[_channel(key, [names[n] for n in kept])] for key in self.chosen] or kept
+        titles = tuple(names[n] for n in kept)
+        return kept, titles if all(titles) else (), rate
+
+
+def _finite(stack: Any) -> Array:
+    """(recordings, channels, length) as float32."""
+    with np.errstate(over="ignore"):
+        x = np.asarray(stack, np.float32)
+    if not np.isfinite(x).all():
+        n, channel, sample = np.unravel_index(np.isfinite(x).argmin(), x.shape)
+        value = stack[n][channel][sample]
+        raise InputError(
+            f"recording {n + 1}, " * (len(x) > 1)
+            + f"channel {channel}, sample {sample} (both counted from 0): "
+            + ("a value is missing" if np.isnan(value) else f"{value} is out of range")
+        )
+    return x
 
 
 def aligned(

@@ -16,13 +16,21 @@ class Origin:
 
     items: Index
     """Per example, the thing that gets one answer in the test: a recording, window or row."""
-    names: Array
-    """Per item, its name as `hpo predict` prints it."""
+    names: Array | None
+    """Per item, its name as `hpo predict` prints it. None for a table's rows."""
     outer: Index
     """Per example, what the test takes or leaves whole. It holds one or more runs."""
     item: str
     """What the items are, in the plural."""
     notes: tuple[str, ...]
+
+    def named(self, examples: Index) -> list[str]:
+        items = self.items[examples]
+        return row_names(items) if self.names is None else self.names[items].tolist()
+
+
+def row_names(rows: Index) -> list[str]:
+    return [f"row {row + 1}" for row in rows.tolist()]
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import zip_longest
+from collections.abc import Collection, Iterable
+from itertools import islice, zip_longest
 from statistics import mode
 
 import numpy as np
@@ -53,29 +53,40 @@ def read(
 
 def _text(content: bytes, wanted: set[str]) -> Sheet:
     try:
-        text = content.decode("utf-8-sig")
+        content = content if content.isascii() else content.decode("utf-8-sig").encode()
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not UTF-8 text. Save the file as CSV UTF-8") from None
-    if "\0" in text:
+    if b"\0" in content:
         raise InputError("is not UTF-8 text. Save the file as CSV UTF-8")
-    text = text.replace("\r", "" if "\n" in text else "\n").rstrip("\x1a")
-    delimiter = _delimiter(text.split("\n", HEAD)[:HEAD])
-    if delimiter == " ":
-        text = re.sub(r"(?m)^ +| +$|(?<=^#) +", "", text)
-        text, delimiter = re.sub(" +", "\t", text), "\t"
-    *head, rest = text.split("\n", HEAD)
+    if b"\r" in content:
+        content = content.replace(b"\r", b"" if b"\n" in content else b"\n")
+    head = _head(content)
+    if (delimiter := _delimiter(head)) == " ":
+        content = re.sub(rb"(?m)^ +| +$|(?<=^#) +", b"", content)
+        content, delimiter = re.sub(b" +", b"\t", content), "\t"
+        head = _head(content)
     try:
-        rows = _rows(head if len(head) == HEAD else [*head, rest], delimiter)
+        rows = _rows(head, delimiter)
         names, start = _header(rows, wanted)
-        body = text.split("\n", rows[start][0] - 1)[-1]
-        columns, lines = _columns(body, delimiter, len(rows[start][1]))
+        line, first = rows[start]
+        skip = len("".join(head[: line - 1]).encode())
+        commas = content.find(b'"' if delimiter == "," else b",", skip) >= 0
+        # Names such as 007 must stay as they are; other columns are converted while parsing.
+        textual = {i for i, name in enumerate(names) if fold(name) in wanted}
+        plain = [_is_number(cell) and i not in textual for i, cell in enumerate(first)]
+        points = delimiter == "," or not (commas or delimiter == ";")  # so 1.234 is not 1234
+        guesses = [plain] * points + [[False] * len(first)]
+        columns, lines = _columns(content, skip, delimiter, guesses)
     except csv.Error as error:
         raise InputError(f"cannot be split into cells; is a quote left open? ({error})") from None
-    commas = ('"' if delimiter == "," else ",") in body
-    sheet = _sheet(names, columns, lines + rows[start][0] - 1, "line", delimiter, commas)
+    sheet = _sheet(names, columns, lines + line - 1, "line", delimiter, commas)
     sheet.notes += [_ABOVE] * (start > bool(names))
     return sheet
+
+
+def _head(content: bytes) -> list[str]:
+    return [line.decode() for line in islice(io.BytesIO(content), HEAD)]
 
 
 def _delimiter(head: list[str]) -> str:
@@ -102,16 +113,16 @@ def _delimiter(head: list[str]) -> str:
 
 def _last(lines: list[str]) -> list[str]:
     """The last lines with something in them, and no more than half: these should be data."""
-    filled = [line for line in lines if line.strip(" \t;,")]
+    filled = [line for line in lines if line.strip(" \t;,\n\x1a")]
     return filled[max(len(filled) // 2, len(filled) - SAMPLE) :]
 
 
-def _rows(lines: Sequence[str], delimiter: str) -> list[tuple[int, list[str]]]:
+def _rows(lines: Iterable[str], delimiter: str) -> list[tuple[int, list[str]]]:
     """Line number and cells of the rows that are not empty."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows, line = [], 1
     for cells in reader:
-        if any(map(str.strip, cells)):
+        if "".join(cells).strip():
             rows.append((line, cells))
         line = reader.line_num + 1
     return rows
@@ -164,25 +175,30 @@ def _header(numbered: list[tuple[int, list[str]]], wanted: set[str]) -> tuple[li
     return [names[0].lstrip("# "), *names[1:]], start
 
 
-def _columns(body: str, delimiter: str, width: int) -> tuple[list[pa.Array], Array]:
-    """Cells as text, and the line of each row."""
-    names = list(map(str, range(width)))
-    raw = body.rstrip("\n").encode() + b"\n"
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(raw),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(raw) + 1),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
-        if b'"' not in raw or (len(table) == raw.count(b"\n") and b' "' not in raw):
+def _columns(
+    content: bytes, skip: int, delimiter: str, guesses: list[list[bool]]
+) -> tuple[list[pa.Array], Array]:
+    """The cells after `skip` bytes, and each row's line. A guess says which columns are numbers."""
+    end = len(content)
+    while content[end - 1] in b"\n\x1a":
+        end -= 1
+    for guess in guesses:
+        types = {str(i): pa.float64() if number else pa.string() for i, number in enumerate(guess)}
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(content)[skip : end + (content[end : end + 1] == b"\n")],
+                pyarrow.csv.ReadOptions(column_names=list(types), use_threads=end > 2**21),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=types, null_values=[], check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            continue
+        if content.find(b'"', skip) < 0 or (
+            len(table) == content.count(b"\n", skip, end) + 1 and content.find(b' "', skip) < 0
+        ):
             return [c.combine_chunks() for c in table.columns], np.arange(1, len(table) + 1)
-    except pa.ArrowInvalid:
-        pass
     # Rows of unequal length, or cells over several lines: slower, but it knows where each row is.
-    return _transposed(_rows(io.StringIO(body).readlines(), delimiter))
+    return _transposed(_rows(io.StringIO(content[skip:end].decode()), delimiter))
 
 
 def _transposed(rows: list[tuple[int, list[str]]]) -> tuple[list[pa.Array], Array]:
@@ -200,10 +216,12 @@ def _sheet(
         raise InputError("has no rows of data")
 
     def filled(cells: pa.Array) -> Array:
+        if cells.type != pa.string():
+            return np.ones(len(cells), bool)
         return pc.binary_length(pc.utf8_trim_whitespace(cells)).to_numpy() > 0
 
     empty = np.arange(len(lines))
-    for column in columns:
+    for column in sorted(columns, key=lambda column: column.type == pa.string()):
         if len(empty):
             empty = empty[~filled(column.take(empty) if len(empty) < len(lines) else column)]
     if len(empty):
@@ -213,7 +231,7 @@ def _sheet(
     sheet = Sheet([], [], lines, place, mark, commas)
     for name, column in zip_longest(names, columns):
         column = blank if column is None else column
-        if name or column[0].as_py().strip() or filled(column).any():
+        if name or str(column[0].as_py()).strip() or filled(column).any():
             sheet.names.append(name or "")
             sheet.columns.append(column)
             if not name and names and len(sheet.names) > 1 and not (used := filled(column)).all():

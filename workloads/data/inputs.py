@@ -13,6 +13,7 @@ from hpo.errors import InputError, at
 
 from . import files
 from .channels import Recording, aligned
+from .dataset import row_names
 from .measured import common_rate
 from .names import fold, position, some
 from .recordings import Reader
@@ -39,12 +40,13 @@ def read(path: Path, layout: Mapping[str, Any], only: Sequence[str] | None) -> I
 def _table(path: Path, layout: Mapping[str, Any]) -> Inputs:
     kinds = layout.get("columns", {})
     tab = layout.get("sheet") if path.suffix.lower().startswith(".xl") else None
+    wanted = [*kinds, *filter(None, [layout.get("label")])]
     try:
-        sheet = read_sheet(path, list(kinds), None)
+        sheet = read_sheet(path, wanted, None)
     except InputError:
         if tab is None:
             raise
-        sheet = read_sheet(path, list(kinds), tab)
+        sheet = read_sheet(path, wanted, tab)
     places = {name: position(name, sheet.names, "column") for name in kinds if any(sheet.names)}
     if not places:
         width = layout.get("width", len(kinds))
@@ -64,7 +66,7 @@ def _table(path: Path, layout: Mapping[str, Any]) -> Inputs:
     if "label" in layout and fold(layout["label"]) in map(fold, sheet.names):
         cells = sheet.texts(position(layout["label"], sheet.names, "column")).to_pylist()
         labels = _spelt(cells, layout)
-    names = [f"row {n}" for n in range(1, len(labels) + 1)]
+    names = row_names(np.arange(len(labels)))
     return names, pd.DataFrame(table), labels, [f"{note}." for note in sheet.notes]
 
 

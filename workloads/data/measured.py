@@ -1,6 +1,7 @@
 """A user's recordings as labelled windows, with the units that splits keep whole."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -113,8 +114,12 @@ def _groups(recordings: list[Recording], notes: list[str]) -> Index:
     groups[alone] = groups.max() + 1 + np.arange(alone.sum())
     seen: dict[bytes, int] = {}
     copies, links = [], []
+    glances = [one.x[:, :: one.x.shape[1] // 4 + 1].tobytes() for one in recordings]
+    alike = Counter(glances)
     for n, one in enumerate(recordings):
-        first = seen.setdefault(hashlib.sha1(one.x.data, usedforsecurity=False).digest(), n)
+        if alike[glances[n]] == 1:
+            continue
+        first = seen.setdefault(hashlib.sha256(one.x.tobytes()).digest(), n)
         if first != n:
             copies.append(f"{one.name} = {recordings[first].name}")
             links.append((groups[n], groups[first]))

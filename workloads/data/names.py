@@ -28,11 +28,16 @@ def natural(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", fold(name))]
 
 
-def numbered(names: Iterable[object]) -> tuple[Index, tuple[str, ...], list[str]]:
-    """A number per name, the distinct names in order, and a note on each merged spelling."""
+def numbered(
+    names: Iterable[object], times: Sequence[int] = ()
+) -> tuple[Index, tuple[str, ...], list[str]]:
+    """A number per name, the distinct names in order, and a note on each merged spelling.
+
+    The commonest spelling wins. `times` says how often each name occurs, if they are distinct.
+    """
     given = list(names)
     spellings: dict[str, list[str]] = {}
-    counts = Counter(given)
+    counts = Counter(dict(zip(given, times, strict=True)) if times else given)
     for name, _ in counts.most_common():
         spellings.setdefault(fold(name), []).append(tidy(name))
     order = {key: i for i, key in enumerate(sorted(spellings, key=natural))}

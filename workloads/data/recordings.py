@@ -126,14 +126,16 @@ class Reader(Channels):
         if not 0 < len(signals) <= MAX_RECORDINGS:
             raise InputError(f"has {len(signals):,} recordings; the limit is {MAX_RECORDINGS:,}")
         labels = arrays.class_names(labels, classes) if labels and classes else labels
-        recordings = []
-        for n, signal in enumerate(signals):
-            with at(name := f"recording {n + 1}"):
-                one = self.of_array(signal, names, rate)
-            label, group = labels[n] if labels else None, groups[n] if groups else None
-            name = name if len(signals) > 1 else file
-            recordings.append(Recording(one.x, one.channels, one.rate, name, label, group))
-        return recordings
+        found = [] if isinstance(signals, list) else self.of_stack(signals, names, rate)
+        for n, signal in enumerate([] if found else signals, 1):
+            with at(f"recording {n}"):
+                found.append(self.of_array(signal, names, rate))
+        titles = [f"recording {n + 1}" for n in range(len(found))] if len(found) > 1 else [file]
+        nothing = [None] * len(found)
+        return [
+            Recording(one.x, one.channels, one.rate, *about)
+            for one, *about in zip(found, titles, labels or nothing, groups or nothing, strict=True)
+        ]
 
     def _stacked(self, signals: Array, labels: int) -> Array:
         """With recordings along the first axis."""

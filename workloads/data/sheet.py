@@ -81,7 +81,7 @@ class Sheet:
         joined = replace(
             self,
             names=[""],
-            columns=[pa.concat_arrays(self.columns)],
+            columns=[pa.concat_arrays([cells.cast(pa.string()) for cells in self.columns])],
             lines=np.tile(self.lines, count),
         )
         values = joined.numbers(0).reshape(count, -1)

@@ -18,6 +18,7 @@ from .sheet import MISSING, Sheet, counts_rows
 from .splits import runs_per_class
 
 MAX_CATEGORIES = 30
+_NO_NAME = r"(?i)|nan|#N/A|#\w+[!?]"
 
 
 def read_sheet(path: Path, wanted: Sequence[str], tab: str | None) -> Sheet:
@@ -31,7 +32,7 @@ def labelled(
     path: Path, label: str, group: str | None, ignore: Sequence[str], tab: str | None
 ) -> Dataset:
     with files.reading(path):
-        sheet = read_sheet(path, [label], tab)
+        sheet = read_sheet(path, [label, group or label], tab)
         if not any(sheet.names):
             raise InputError(f"has no header with the column {label!r}")
         target = position(label, sheet.names, "column")
@@ -58,8 +59,7 @@ def labelled(
         *["Without `group`, the rows of a class count as one recording."] * (group is None),
         *plan.notes(classes, group is not None),
     ]
-    names = np.strings.add("row ", (rows + 1).astype(f"U{len(str(len(rows)))}"))
-    origin = Origin(rows, names, outer, "rows", tuple(lines))
+    origin = Origin(rows, None, outer, "rows", tuple(lines))
     key = digest(inputs, y, runs, classes, front)
     example = table.head(3).copy()
     return Dataset(inputs, y, runs, classes, key, front, example, front.features, origin=origin)
@@ -67,13 +67,14 @@ def labelled(
 
 def named(sheet: Sheet, i: int) -> tuple[Index, tuple[str, ...], list[str]]:
     """A column of names, as `numbered` gives them. "None" and "NA" can be names."""
-    cells = sheet.texts(i).to_pylist()
-    gaps = {cell for cell in set(cells) if re.fullmatch(r"(?i)|nan|#N/A|#\w+[!?]", cell)}
-    if gaps:
+    encoded = sheet.texts(i).dictionary_encode()
+    cells, rows = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    if gaps := [n for n, cell in enumerate(cells) if re.fullmatch(_NO_NAME, cell)]:
         raise sheet.wrong(
-            i, min(map(cells.index, gaps)), "a value is missing. Fill it in or remove the row"
+            i, int(np.argmax(rows == gaps[0])), "a value is missing. Fill it in or remove the row"
         )
-    return numbered(cells)
+    codes, names, notes = numbered(cells, np.bincount(rows).tolist())
+    return codes[rows], names, notes
 
 
 def _features(
@@ -84,8 +85,8 @@ def _features(
     for i, name in enumerate(sheet.names):
         if i in used:
             continue
-        values, categories = sheet.numbers(i), ()
-        if sheet.is_clock(i) or counts_rows(name, values, first=i == 0):
+        categories: tuple[str, ...] = ()
+        if sheet.is_clock(i) or counts_rows(name, values := sheet.numbers(i), first=i == 0):
             notes.append(f"Column {sheet.title(i)} counts time or rows, so it is left out.")
             continue
         if not name:
@@ -107,7 +108,7 @@ def _features(
         table[name], columns[name] = values, categories
     if not table:
         raise InputError(" ".join(["has no column to learn from.", *notes]))
-    return pd.DataFrame(table), columns
+    return pd.DataFrame(table, copy=False), columns
 
 
 def _categories(sheet: Sheet, i: int) -> tuple[Index, tuple[str, ...]]:
@@ -137,7 +138,8 @@ def _units(y: Index, groups: Index, classes: Sequence[str]) -> tuple[Index, Inde
         for r, size in enumerate(sizes.tolist())
         for i, (start, stop) in enumerate(plan.pieces(r, size))
     ]
-    back = np.argsort(np.argsort(source, kind="stable"))
+    back = np.empty_like(source)
+    back[np.argsort(source, kind="stable")] = np.arange(len(source))
     counts = [count for *_, count in pieces]
     outer, runs = (np.repeat(n, counts)[back] for n in plan.units([p[:2] for p in pieces]))
     rows = np.bincount(y)

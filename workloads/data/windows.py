@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from hpo.errors import InputError
 
@@ -14,7 +14,11 @@ from .dataset import Array, Index
 
 def windows(recording: Array, window: int, stride: int) -> Array:
     """A view of (channels, length) as (windows, channels, window)."""
-    return sliding_window_view(recording, window, axis=1)[:, ::stride].swapaxes(0, 1)
+    (channels, length), (across, along) = recording.shape, recording.strides
+    shape = (length - window) // stride + 1, channels, window
+    return as_strided(
+        recording, shape, (min(stride, length) * along, across, along), writeable=False
+    )
 
 
 @dataclass(frozen=True)
