@@ -1,1 +1,1 @@
-"""pwm_rectifier"""
+"""Open switches in a three-phase PWM rectifier, found by MEEMD and a deep belief network."""

@@ -1,1 +1,1 @@
-"""rotor_bars"""
+"""Broken rotor bars under direct torque control, found by DSHAP-IFS and boosted trees."""

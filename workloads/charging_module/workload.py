@@ -1,0 +1,71 @@
+"""The workload `charging-module`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from hpo.workload import Context, Map, Params
+
+from ..diagnosis import Array, Classifier, Diagnosis, Extractor, Fold, Signals
+from ..estimators import tuning
+from ..estimators.fitted import Scaling
+from ..signals.decomposition import Method
+from ..signals.statistics import channel_names, ratio
+from . import simulator
+from .features import CHANNELS, Kind, StateFeatures
+
+RUNS = {"quick": 40, "paper": 100}  # per state
+
+
+@dataclass(frozen=True)
+class ChargingModule(Diagnosis):
+    model: Literal["hkelm", "kelm", "elm"] = "hkelm"
+    features: Kind = "extended"
+    """`paper`: the entropies alone. `wavelet`: wavelet-packet energies in their place."""
+    decomposition: Method = "emd"
+
+    refit: ClassVar[bool] = True
+    default_window: ClassVar[int] = simulator.LENGTH
+    not_simulated: ClassVar[tuple[str, ...]] = ("model", "features", "decomposition")
+
+    def space(self) -> Mapping[str, Any] | Path:
+        return tuning.MODELS[self.model].space
+
+    def untuned(self) -> Params:
+        return dict(tuning.MODELS[self.model].untuned)
+
+    def simulate(self, map: Map) -> Signals:
+        each, codes = RUNS[self.scale], range(len(simulator.CLASSES))
+        x = np.concatenate(list(map(partial(simulator.records, count=each), codes)))
+        runs = np.arange(len(x))
+        return Signals(x, runs // each, runs, simulator.CLASSES, simulator.RATE, CHANNELS)
+
+    def extractor(self, signals: Signals) -> Extractor:
+        names = channel_names(signals.channels, signals.x.shape[1])
+        return StateFeatures(names, self.features, self.decomposition)
+
+    def fit(self, fold: Fold, params: Params, context: Context) -> Classifier:
+        return tuning.fit(self.model, fold, params, context, _weighting)
+
+    def score(self, model: Any, fold: Fold) -> float:
+        """The paper's fitness, Eq. 21, but on validation data."""
+        outputs = model.classifier.outputs(model.inputs(fold.x_val))
+        return float(np.sqrt(np.square(outputs - np.eye(fold.n_classes)[fold.y_val]).mean()))
+
+
+def _weighting(x: Array, y: Array, seed: int) -> Scaling:
+    """Standardise, then stretch each feature by how well it separates the classes.
+
+    Most entropies are those of sensor noise. At equal weight they would swamp every distance.
+    """
+    scaling = Scaling.fit(x, y, seed)
+    z = scaling.transform(x)
+    means = np.array([z[y == label].mean(0) for label in range(y.max() + 1)])
+    total = z.var(0)
+    # The floor keeps features that matter only in combination.
+    weights = 0.1 + np.log1p(ratio(means[y].var(0), (z - means[y]).var(0) + 1e-4 * total))
+    return Scaling(scaling.centre, scaling.factor * ratio(weights, np.sqrt(total @ weights**2)))

@@ -1,0 +1,101 @@
+"""The workload `rotor-bars`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from hpo.errors import InputError
+from hpo.workload import Context, Map, Params
+
+from .. import estimators
+from ..diagnosis import Array, Classifier, Dataset, Diagnosis, Extractor, Fold, Signals, Split
+from ..estimators import tuning
+from ..signals.statistics import channel_names
+from ..signals.windows import WindowFeatures
+from . import simulator
+
+MODEL = "boosted-trees"
+LOADS = (0, 25, 50, 75, 100)
+# Runs per class and load, their sampling rate, and the most folds of a trial.
+SCALES = {"quick": (12, 1000.0, 5), "paper": (12, 20_000.0, 10)}
+FEWEST_FOLDS = 3
+SELECTORS = {"dshap": "DSHAPSelector", "shap": "SHAPSelector", "permutation": "PermutationSelector"}
+
+
+@dataclass(frozen=True)
+class RotorBars(Diagnosis):
+    selection: Literal["dshap", "shap", "permutation", "none"] = "dshap"
+    keep: int = 12
+    """How many features the selection leaves."""
+    tolerance: float = 0.02
+    """A trial takes further folds until the standard error of its value is at most this."""
+    loads: tuple[int, ...] = LOADS
+    """The simulated loads, in percent."""
+
+    refit: ClassVar[bool] = True
+    default_window: ClassVar[int] = 2**16  # sidebands lie a few hertz from the supply's line
+    not_simulated: ClassVar[tuple[str, ...]] = ("selection", "keep", "tolerance")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.keep < 1 or not self.tolerance >= 0:
+            raise InputError("keep must be at least 1, and tolerance at least 0")
+        loads = set(self.loads)
+        if not loads or len(loads) < len(self.loads) or not loads <= set(range(151)):
+            raise InputError(f"loads must be different percentages up to 150, got {self.loads}")
+        if self.data and self.loads != LOADS:
+            raise InputError("loads sets the simulator, not your `data:`")
+
+    def space(self) -> Mapping[str, Any] | Path:
+        return tuning.MODELS[MODEL].space
+
+    def untuned(self) -> Params:
+        return dict(tuning.MODELS[MODEL].untuned)
+
+    def simulate(self, map: Map) -> Signals:
+        each, rate, _ = SCALES[self.scale]
+        cases = list(product(range(len(simulator.CLASSES)), self.loads))
+        x = np.concatenate(list(map(partial(simulator.records, count=each, rate=rate), cases)))
+        broken, load = np.repeat(cases, each, axis=0).T
+        conditions = np.where(load > 0, "loaded", "no_load")
+        runs = np.arange(len(x))
+        return Signals(x, broken, runs, simulator.CLASSES, rate, simulator.CHANNELS, conditions)
+
+    def extractor(self, signals: Signals) -> Extractor:
+        return WindowFeatures(channel_names(signals.channels, signals.x.shape[1]), signals.rate)
+
+    def validation(self, split: Split) -> list[Fold]:
+        return split.folds(SCALES[self.scale][2])
+
+    def fit(self, fold: Fold, params: Params, context: Context) -> Classifier:
+        front = None if self.selection == "none" else self._selector
+        return tuning.fit(MODEL, fold, params, context, front)
+
+    def _selector(self, x: Array, y: Array, seed: int) -> Any:
+        selector = getattr(estimators, SELECTORS[self.selection])
+        return selector(self.keep, random_state=seed).fit(x, y)
+
+    def score(self, model: Any, fold: Fold) -> float:
+        return tuning.brier(model, fold)
+
+    def evaluate(self, data: Dataset, params: Params, context: Context) -> float:
+        folds = self.validation(self.split(data, context.seed))
+        scores = (self.score(self.fit(fold, params, context), fold) for fold in folds)
+        return adaptive_mean(scores, self.tolerance)
+
+
+def adaptive_mean(scores: Iterable[float], tolerance: float) -> float:
+    """Adaptive-fold cross-validation: the mean of the folds, in their fixed order, up to the first
+    from the third on at which its standard error is within `tolerance`.
+    """
+    seen: list[float] = []
+    for score in scores:
+        seen.append(score)
+        if len(seen) >= FEWEST_FOLDS and np.std(seen, ddof=1) / np.sqrt(len(seen)) <= tolerance:
+            break
+    return float(np.mean(seen))
