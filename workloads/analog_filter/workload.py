@@ -22,7 +22,7 @@ from .spectrum import spliced
 
 SEED = 20_240
 BATCH = 32
-SAMPLING = {"quick": (32, 200e3), "paper": (1000, 1e6)}  # samples, and samples per second
+SAMPLING = {"quick": (32, 125e3), "paper": (1000, 1e6)}  # samples, and samples per second
 UNTUNED = {  # the paper's table 2, first row
     "filters_1": 64,
     "filters_2": 128,
@@ -41,11 +41,14 @@ class AnalogFilter(NeuralDiagnosis):
     tolerances: circuit.Tolerances = "gaussian"
     runs: int = 200
     """Monte Carlo runs per class."""
+    whiten: bool | None = None
+    """Decorrelate the input samples. By default not for `data`: it needs many clean examples."""
 
+    not_simulated: ClassVar[tuple[str, ...]] = (*NeuralDiagnosis.not_simulated, "whiten")
     refit: ClassVar[bool] = True
     default_window: ClassVar[int] = 128
     trial_effort: ClassVar[Effort] = Effort(20, 4_200)
-    final_effort: ClassVar[Effort] = Effort(100, 45_000)
+    final_effort: ClassVar[Effort] = Effort(100, 28_000)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,7 +78,7 @@ class AnalogFilter(NeuralDiagnosis):
         return spliced if self.model in ("atfcnn", "tfcnn") else None
 
     def fit(self, fold: Fold, params: Params, context: Context) -> Classifier:
-        from torch import nn  # not in the driver, which never trains
+        from torch import nn
 
         from ..neural.layers import Network, Recurrent
         from ..neural.training import Recipe, train
@@ -94,9 +97,9 @@ class AnalogFilter(NeuralDiagnosis):
             kernel, attention = params["kernel_size"], self.model == "atfcnn"
             return Atfcnn((channels, length), classes, widths, kernel, dropout, attention)
 
-        recipe = Recipe(
-            params["learning_rate"], BATCH, self.epochs_for(fold), scale_per_sample=True
-        )
+        whiten = self.data is None if self.whiten is None else self.whiten
+        rate, epochs = params["learning_rate"], self.epochs_for(fold)
+        recipe = Recipe(rate, BATCH, epochs, scaling="whitened" if whiten else "sample")
         return train(build, fold, recipe, context)
 
     def score(self, model: Any, fold: Fold) -> float:

@@ -2,36 +2,16 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ..data.dataset import Array
 from .layers import Network
+from .scaling import Scaling
 
 SAMPLES = 2**12  # time steps per batch when predicting on the CPU, to stay in its cache
 SEGMENTS = 32  # embeddings are averaged down to this many time steps
-FLOOR = 0.05  # of a channel's spread: quieter samples are not blown up to unit size
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """Zero mean and unit variance on the training data, per channel or per sample of each."""
-
-    mean: Array
-    spread: Array
-
-    @classmethod
-    def of(cls, x: Array, per_sample: bool) -> "Scaling":
-        axes = (0,) if per_sample else (0, 2)
-        mean = x.mean(axes, np.float64, keepdims=True)
-        variance = x.var(axes, np.float64, keepdims=True)
-        spread = np.sqrt(np.maximum(variance, FLOOR**2 * variance.mean(2, keepdims=True)))
-        return cls(mean.astype(np.float32), np.where(spread, spread, 1).astype(np.float32))
-
-    def __call__(self, x: Array) -> Tensor:
-        return torch.from_numpy((np.asarray(x, np.float32) - self.mean) / self.spread)
 
 
 @dataclass

@@ -65,7 +65,8 @@ def norm_relu_back(
     steps, columns = u.shape
     m, a, b = _per_column(mean, columns), _per_column(gain, columns), _per_column(shift, columns)
     each = dpooled / np.float32(steps)
-    none, plain, weighted = np.zeros((3, columns), np.float32)
+    none = np.zeros(columns, np.float32)
+    plain, weighted = none.copy(), none.copy()
     for t in range(steps):
         row = dh[t] if len(dh) else none
         for i in range(columns):
@@ -113,7 +114,7 @@ def relu_pool_back(
     """Fill `du` and return its sum over time."""
     steps, columns = p.shape
     each = dmean / np.float32(steps)
-    g, total = np.zeros((2, columns), np.float32)
+    g, total = np.empty_like(each), np.zeros_like(each)
     for t in range(steps):
         for i in range(columns):
             arriving = dp[t, i] + each[i] + dpeak[i] * np.float32(when[i] == t)

@@ -14,8 +14,9 @@ from hpo.errors import HpoError
 from hpo.workload import Context
 
 from ..data.splits import Fold
-from .classifier import NeuralClassifier, Scaling, scores
+from .classifier import NeuralClassifier, scores
 from .layers import Network
+from .scaling import Kind, Scaling
 
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises; a half cosine follows
 
@@ -35,8 +36,7 @@ class Recipe:
     epochs: int
     patience: int | None = None
     """Stop after this many epochs without a lower validation loss, and keep the best weights."""
-    scale_per_sample: bool = False
-    """Standardise each sample of a channel by itself, for signals that start at a trigger."""
+    scaling: Kind = "channel"
 
 
 def train(
@@ -45,16 +45,16 @@ def train(
     """The result depends on the arguments alone, and the process is left as it was found."""
     # A CPU-only build of PyTorch may run on a machine with a card.
     device = torch.device(context.device if torch.cuda.is_available() else "cpu")
-    per_sample = recipe.scale_per_sample
-    scaling = fold.memo((Scaling, per_sample), lambda: Scaling.of(fold.x, per_sample))
 
-    def resident() -> list[Examples]:
+    def resident() -> tuple[Scaling, list[Examples]]:
+        scaling = Scaling.of(fold.x, recipe.scaling)
         parts = (fold.x, fold.y), (fold.x_val, fold.y_val)
-        return [(scaling(x).to(device), torch.tensor(y, device=device).long()) for x, y in parts]
+        return scaling, [(scaling(x).to(device), torch.tensor(y).to(device)) for x, y in parts]
 
     try:
         with isolated(context, device):
-            training, validation = fold.memo((train, per_sample, device), resident)
+            key = train, recipe.scaling, device, context.cpus
+            scaling, (training, validation) = fold.memo(key, resident)
             network = build().to(device)
             watched = len(fold.validation) and (recipe.patience or fold.final)
             history = _epochs(network, training, validation if watched else None, recipe)
@@ -71,15 +71,25 @@ def train(
 
 
 @contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Sums are split between threads, so their number decides the last bits of a result."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def isolated(context: Context, device: torch.device) -> Iterator[None]:
     """Set PyTorch's process-wide state for one trial, and put it back afterwards."""
     cards = [torch.cuda.current_device()] if device.type == "cuda" else []
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(cards))
         stack.enter_context(torch.enable_grad())
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.enter_context(threads(context.cpus))
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_num_threads(context.cpus)
         torch.set_default_dtype(torch.float32)
         torch.default_generator.manual_seed(context.seed)
         if cards:

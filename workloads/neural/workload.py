@@ -8,9 +8,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from hpo.errors import InputError
-from hpo.workload import Params
+from hpo.workload import Context, Params
 
-from ..diagnosis import Array, Diagnosis, Fold
+from ..diagnosis import Array, Dataset, Diagnosis, Fold
 
 FEWEST_EPOCHS = 3
 
@@ -52,6 +52,12 @@ class NeuralDiagnosis(Diagnosis):
     def resources(self) -> tuple[float, float]:
         # These networks leave most of a card idle; its memory is what limits the sharing.
         return 1, 0.125 if self.scale == "quick" else 0.25
+
+    def evaluate(self, data: Dataset, params: Params, context: Context) -> float:
+        from .training import threads  # PyTorch is not loaded in the driver, which never trains
+
+        with threads(context.cpus):
+            return super().evaluate(data, params, context)
 
     def epochs_for(self, fold: Fold) -> int:
         if given := self.final_epochs if fold.final else self.epochs:

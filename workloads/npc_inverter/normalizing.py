@@ -1,0 +1,11 @@
+"""The paper's min-max scaling of each window."""
+
+import numpy as np
+
+from ..data.dataset import Array
+
+
+def to_unit_range(x: Array) -> Array:
+    """Each window scaled to [−1, 1], all channels together, so that a dead phase stays quiet."""
+    low, high = x.min((1, 2), keepdims=True), x.max((1, 2), keepdims=True)
+    return (2 * x - low - high) / np.where(high > low, high - low, 1)
