@@ -19,7 +19,7 @@ from hpo.benchmarks import cec2020
 
 DIM, SIZE = 10, 180
 FUNCTIONS = (1, 2, 3, 5, 6, 7, 8, 9, 10)
-SEEDS = {15_000: 30, 100_000: 12}  # by budget
+SEEDS = {15_000: 30, 100_000: 10}  # by budget
 
 
 def ours(number, budget, seed, redraw=False):

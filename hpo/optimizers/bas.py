@@ -9,12 +9,13 @@ Optimized Deep Belief Network", whose equation numbers these are.
     (20)  x = x - delta b sign(f(left) - f(right))
 
 Readings of what the paper leaves open:
-- delta falls geometrically from the box's width to 1e-4 of it over the budget, and d0 = delta / 5.
-  A fixed decay of 0.95 would stall after a few hundred iterations.
+- delta starts at the box's width, and d0 = delta / 5. It shrinks by Jiang and Li's 0.95 an
+  iteration, but no faster than to 1e-4 of its start over the budget, or a long search would stall.
 - Both `rands` in (17) are one draw. x and the antennae are clipped to the box.
 - x itself is never evaluated, since no equation uses its value. The population is therefore the
   antennae, and the result is the best of them. x is `memory["centre"]`.
-- Equal antennae give no move, so along an integer coordinate d0 is at least one grid step.
+- Along an integer coordinate, d0 and delta are at least one grid step. Otherwise the antennae
+  would be equal, and the beetle could not reach the next value.
 - If other points were evaluated than those asked for, x and b are taken from them.
 - Several `beetles` search independently, which gives two parallel evaluations each.
 """
@@ -36,30 +37,34 @@ class BAS(Optimizer):
     beetles: int = 1
     step: float = 1.0
     """The first delta, in box widths."""
+    decay: float = 0.95
+    """The factor on delta in each iteration."""
     shrink: float = 1e-4
-    """The last delta over the first."""
+    """The least that the last delta may be, over the first."""
     antennae: float = 0.2
     """d0 over delta."""
 
     def __post_init__(self) -> None:
         self.require_count("beetles", 1)
         self.require(0, math.inf, "step", "antennae")
-        self.require(0, 1, "shrink")
+        self.require(0, 1, "decay", "shrink")
 
     def default_size(self, budget: int, dim: int) -> int:
         return 2 * self.beetles
 
     def start(self, pop: Population, rng: np.random.Generator) -> Steps:
         pop.memory["centre"] = rng.uniform(-1, 1, (self.beetles, len(pop.best)))
+        pop.memory["decayed"] = 1.0
         yield from self.iterate(pop, rng)
 
     def iterate(self, pop: Population, rng: np.random.Generator) -> Steps:
-        x = pop.memory["centre"]
-        delta = 2 * self.step * self.shrink**pop.progress
+        x, decayed = pop.memory["centre"], pop.memory["decayed"]
+        delta = 2 * self.step * max(decayed, self.shrink**pop.progress)
+        pop.memory["decayed"] = decayed * self.decay
         b = rng.random(x.shape)
         asked = _feel(x, b, self.antennae * delta, pop.grid)
         pop.x, pop.f = yield asked
-        _walk(x, b, delta, asked, pop.x, pop.f)
+        _walk(x, b, delta, pop.grid, asked, pop.x, pop.f)
 
 
 @compiled
@@ -79,7 +84,7 @@ def _feel(x: Array, b: Array, d0: float, grid: Array) -> Array:
 
 
 @compiled
-def _walk(x: Array, b: Array, delta: float, asked: Array, y: Array, f: Array) -> None:
+def _walk(x: Array, b: Array, delta: float, grid: Array, asked: Array, y: Array, f: Array) -> None:
     for i in range(x.shape[0]):
         left, right, length, replaced = 2 * i, 2 * i + 1, 1e-300, False
         for j in range(x.shape[1]):
@@ -89,4 +94,5 @@ def _walk(x: Array, b: Array, delta: float, asked: Array, y: Array, f: Array) ->
             if replaced:
                 x[i, j] = (y[left, j] + y[right, j]) / 2
                 b[i, j] = (y[left, j] - y[right, j]) / math.sqrt(length)
-            x[i, j] = clip(x[i, j] - delta * b[i, j] * sign(f[left], f[right]))  # (20)
+            stride = max(delta, grid[j]) * b[i, j]
+            x[i, j] = clip(x[i, j] - stride * sign(f[left], f[right]))  # (20)

@@ -15,7 +15,6 @@ from hpo.errors import InputError
 from hpo.optimizers import kernels
 from hpo.optimizers.kernels import Array
 
-MAX_SIZE = 100_000
 USUAL_DIM = 10  # stands in for a dimension that is not known yet
 
 
@@ -74,6 +73,7 @@ class Optimizer(ABC):
     size: int | None = None
     """The number of individuals. By default it follows from the budget and the dimension."""
     min_size: ClassVar[int] = 2
+    max_size: ClassVar[int] = 100_000
 
     def __post_init__(self) -> None:
         if self.size is not None:
@@ -110,7 +110,7 @@ class Optimizer(ABC):
     def require_count(self, name: str, low: int) -> None:
         if not isinstance(getattr(self, name), Integral):
             raise InputError(f"{name} must be a whole number; got {getattr(self, name)!r}")
-        self.require(low, MAX_SIZE, name)
+        self.require(low, self.max_size, name)
 
 
 def remember(pop: Population, tried: Tried) -> None:

@@ -33,7 +33,11 @@ def compiled(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Let compiled code call this function. It becomes part of its callers' cached code."""
+    """Let compiled code call this function. It becomes part of its callers' cached code.
+
+    numba only notices edits to a caller's own file: after editing a helper that another file uses,
+    delete the `.nbi` files in `__pycache__`.
+    """
     return register_jitable(error_model="numpy", forceinline=True)(function)
 
 

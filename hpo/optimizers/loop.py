@@ -107,7 +107,9 @@ def minimize(
         evaluations=stepper.evaluations,
         iterations=stepper.iterations,
         failures=stepper.failures,
-        repeats=len(points) - len({row.tobytes() for row in points}) if keep_all else None,
+        repeats=len(points) - len(np.unique(points.view(f"V{points[0].nbytes}")))
+        if keep_all
+        else None,
         optimizer_seconds=stepper.seconds,
     )
     rows = np.flatnonzero(values == pop.best_value)

@@ -11,6 +11,7 @@ they can be evaluated in parallel. With `sequential`, each sees the moves before
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class SABO(Optimizer):
     """Subtraction-average-based optimizer."""
 
     sequential: bool = False
+    max_size: ClassVar[int] = 10_000  # an iteration draws N^2 numbers
 
     def iterate(self, pop: Population, rng: np.random.Generator) -> Steps:
         n, dim = pop.x.shape

@@ -13,6 +13,8 @@ from hpo.optimizers.base import Optimizer, Population, Steps, Tried
 from hpo.optimizers.kernels import COMPILING, Array, compiled
 from hpo.records import Snapshot
 
+MAX_COORDINATES = 100_000_000
+
 
 class CandidateError(InputError):
     """An algorithm proposed something that cannot be evaluated."""
@@ -40,6 +42,11 @@ class Stepper:
     ) -> None:
         self.optimizer, self.dim, self.budget = optimizer, dim, budget
         size = optimizer.resolved_size(budget, dim)
+        if size * dim > MAX_COORDINATES:
+            raise InputError(
+                f"{size:,} individuals in {dim:,} dimensions are more than the limit of "
+                f"{MAX_COORDINATES:,} coordinates; set a smaller size"
+            )
         self.pop = Population(
             x=np.zeros((size, dim)),
             f=np.full(size, np.inf),

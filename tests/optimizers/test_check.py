@@ -159,9 +159,8 @@ def run(*arguments):
 def test_every_built_in_keeps_every_rule(built_in):
     report = hpo.check_optimizer(built_in)
     assert report.problems == dict.fromkeys([*BASIC_RULES, *RULES])
-    assert (report.centre_bias > BIASED) == (
-        report.name in ["ihba", "dbo", "hba", "woa", "gwo", "sabo"]
-    )
+    biased = ("ihba", "dbo", "hba", "woa", "gwo", "sabo")
+    assert (report.centre_bias > BIASED) == (report.name in biased)
 
 
 @pytest.mark.parametrize("plug_in", MISTAKES)

@@ -182,19 +182,21 @@ def test_dbo(follows, size, ends):
     follows(make("dbo", size=size), equations, budget=12 * size)
 
 
-@pytest.mark.parametrize("beetles", [1, 3])
-def test_bas(follows, beetles):
+@pytest.mark.parametrize(("beetles", "budget"), [(1, 400), (3, 60)])
+def test_bas(follows, beetles, budget):
     def equations(s, rng, evaluate):
-        delta, js = 2 * 1e-4**s.tau, range(s.dim)
+        t, js = s.spent // (2 * beetles), range(s.dim)
+        delta, s.decayed = 2 * max(0.95**t, 1e-4**s.tau), 0.95 ** (t + 1)
         for i, v in enumerate(2 * rng.random((beetles, s.dim)) - 1):
             x, b = s.centre[i], [v[j] / hypot(*v) for j in js]
             d0 = [max(delta / 5, s.grid[j]) for j in js]
             s.x[2 * i], left = evaluate([x[j] + d0[j] * b[j] / 2 for j in js])
             s.x[2 * i + 1], right = evaluate([x[j] - d0[j] * b[j] / 2 for j in js])
             s.f[2 * i], s.f[2 * i + 1] = left, right
-            s.centre[i] = [clip(x[j] - delta * b[j] * sign(left, right)) for j in js]
+            step = [max(delta, s.grid[j]) for j in js]
+            s.centre[i] = [clip(x[j] - step[j] * b[j] * sign(left, right)) for j in js]
 
-    follows(make("bas", beetles=beetles), equations, budget=60)
+    follows(make("bas", beetles=beetles), equations, budget)
 
 
 def test_bas_walks_from_the_points_that_were_really_evaluated():

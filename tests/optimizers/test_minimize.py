@@ -101,6 +101,7 @@ def test_name_class_and_instance_agree_and_seeds_differ():
         ({"sise": 10}, "Did you mean 'size'"),
         ({"size": 5}, "size must be from 6"),
         ({"size": 10**9}, "size must be from 6 to 100000"),
+        ({"size": 10**5, "bounds": BOX * 1000}, "set a smaller size"),
         ({"beta": float("nan")}, "beta must be finite"),
         ({"optimizer": "bas", "beetles": 0}, "beetles must be from 1"),
         ({"budget": 0}, "budget must be a whole number"),
