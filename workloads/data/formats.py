@@ -91,7 +91,7 @@ def _head(content: bytes) -> list[str]:
 
 def _delimiter(head: list[str]) -> str:
     """A blank stands for any run of blanks."""
-    lines = [re.sub(r'"[^"]*"', "0", line).strip() for line in _last(head)]
+    lines = [re.sub(r'"[^"]*"', "x", line).strip() for line in _last(head)]
     if not lines:
         raise InputError("is empty")
     for mark in "\t;|":
@@ -158,8 +158,8 @@ def _header(numbered: list[tuple[int, list[str]]], wanted: set[str]) -> tuple[li
             break
     if header is None and n + 1 < len(rows):
         # pandas writes 0, 1, 2 above columns without names.
-        counted = [str(i) for i in range(len(row))] in (row, [*row[1:], str(len(row) - 1)])
-        if counted and "." in "".join(rows[n + 1]):
+        counted = list(map(str, range(len(row))))
+        if len(row) > 1 and row in (counted, ["", *counted[:-1]]) and "." in "".join(rows[n + 1]):
             return [], n + 1
     if header is None:
         # A row with numbers in the data's places is data, however damaged.
