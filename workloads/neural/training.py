@@ -51,15 +51,18 @@ def train(
         parts = (fold.x, fold.y), (fold.x_val, fold.y_val)
         return scaling, [(scaling(x).to(device), torch.tensor(y).to(device)) for x, y in parts]
 
+    def fitted() -> NeuralClassifier:
+        key = train, recipe.scaling, device, context.cpus
+        scaling, (training, validation) = fold.memo(key, resident)
+        network = build().to(device)
+        watched = len(fold.validation) and (recipe.patience or fold.final)
+        history = _epochs(network, training, validation if watched else None, recipe)
+        network.zero_grad()
+        return NeuralClassifier(network.cpu().eval(), scaling, history)
+
     try:
         with isolated(context, device):
-            key = train, recipe.scaling, device, context.cpus
-            scaling, (training, validation) = fold.memo(key, resident)
-            network = build().to(device)
-            watched = len(fold.validation) and (recipe.patience or fold.final)
-            history = _epochs(network, training, validation if watched else None, recipe)
-            network.zero_grad()
-            return NeuralClassifier(network.cpu().eval(), scaling, history)
+            return fitted()
     except (MemoryError, RuntimeError) as error:
         # PyTorch gives the CPU allocator's failure no type of its own.
         if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "alloc" in str(error)):

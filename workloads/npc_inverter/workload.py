@@ -117,10 +117,10 @@ class NpcInverter(NeuralDiagnosis):
 
     def extractor(self, signals: Signals) -> Extractor | None:
         if self.model == TREES:
+            from ..signals.statistics import channel_names
             from ..signals.windows import WindowFeatures
 
-            numbered = tuple(f"channel {i}" for i in range(signals.x.shape[1]))
-            return WindowFeatures(signals.channels or numbered, signals.rate)
+            return WindowFeatures(channel_names(signals.channels, signals.x.shape[1]), signals.rate)
         normalize = self.data is None if self.normalize is None else self.normalize
         return to_unit_range if normalize else None
 
