@@ -37,7 +37,7 @@ class Axis:
             return cls(title, 0, 1)
         low, high = float(finite.min()), float(finite.max())
         least = max(float(finite[finite > 0].min(initial=np.inf)), 1 / _LIMIT)
-        if may_log and low >= 0 and high > 50 * least:
+        if may_log and low >= 0 and high > 30 * least:
             margin = 10 ** (0.03 * (log10(high) - log10(least)))
             bottom = least / margin**4 if low == 0 else least / margin
             return cls(title, max(bottom, 1e-307), min(high * margin, 10 * _LIMIT), True, low == 0)
@@ -63,7 +63,7 @@ class Axis:
             factors = (1, 3) if len(powers) < 3 else (1,)
             values = [f * 10.0**n for n in (first - stride, *powers) for f in factors]
         else:
-            rough = max((self.high - self.low) / 6, self.whole)
+            rough = max((self.high - self.low) / 7, self.whole)
             unit = 10.0 ** floor(log10(rough))
             step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
             values = [n * step for n in range(floor(self.low / step), ceil(self.high / step) + 1)]

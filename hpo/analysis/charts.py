@@ -65,10 +65,10 @@ def lines(
     for line, on in zip(series, shown, strict=True):
         if line.band is not None and on.any():
             low, high = (path(line.x[on], edge[on]) for edge in line.band)
-            outline, opacity = _flat(np.vstack([low, high[::-1]])), min(0.16, 0.9 / len(series))
+            outline, opacity = _flat(np.vstack([low, high[::-1]])), min(0.16, 0.6 / len(series))
             frame.canvas.add(Shape([outline], fill=line.pen.colour, opacity=opacity))
     ends = [points[-1, 1] if len(points) else frame.top for points in paths]
-    places = _spread(ends, frame.top, frame.bottom + 10)
+    places = _spread(ends, frame.top, frame.bottom - 2)
     for line, label, points, place in zip(series, labels, paths, places, strict=True):
         pen, items = line.pen, list[Shape | Label]()
         if len(points):
@@ -231,7 +231,8 @@ def rank_diagram(
 ) -> Canvas:
     """A critical-difference diagram. `ranks` and the rows of `differ` go from best to worst."""
     size, half = len(ranks), (len(ranks) + 1) // 2
-    labels, width = fitted(list(ranks))
+    names = list(ranks)
+    (best, left), (worst, right) = fitted(names[:half]), fitted(names[half:])
     spans: list[tuple[int, int]] = []
     for first in range(size):
         last = max(n for n in range(first, size) if not differ[first : n + 1, first : n + 1].any())
@@ -239,8 +240,8 @@ def rank_diagram(
             spans.append((first, last))
     top = 22 if distance is None else 52
     names_top = top + 26 + 7 * len(spans)
-    canvas = Canvas(max(WIDTH, 2 * width + 380), names_top + 19 * half)
-    frame = Frame(canvas, width + 50, top, canvas.width - width - 50, canvas.height)
+    canvas = Canvas(max(WIDTH, left + right + 420), names_top + 19 * half)
+    frame = Frame(canvas, left + 50, top, canvas.width - right - 50, canvas.height)
     xs = [frame.x((rank - 1) / (size - 1)) for rank in ranks.values()]
     ticks = [frame.x(n / (size - 1)) for n in range(size)]
     canvas.add(
@@ -253,7 +254,7 @@ def rank_diagram(
             Shape([(frame.left, 18, frame.left, 22, end, 22, end, 18)], MUTED),
             Label(frame.left, 9, f"critical difference: {distance:.2f}", "start", MUTED, 11),
         )
-    for n, ((name, rank), label, x) in enumerate(zip(ranks.items(), labels, xs, strict=True)):
+    for n, ((name, rank), label, x) in enumerate(zip(ranks.items(), best + worst, xs, strict=True)):
         pen, y = pens[name], names_top + 19 * (n if n < half else size - 1 - n)
         edge, side = (frame.left - 40, -1) if n < half else (frame.right + 40, 1)
         canvas.add(

@@ -80,7 +80,7 @@ def latex_table(table: Table) -> str:
             f"\\begin{{{kind}}}{{{''.join('r' if right else 'l' for right in numeric)}}}",
             r"\toprule",
             _latex_row([latex_text(name) for name in table.columns]),
-            r"\midrule",
+            r"\midrule\endhead" if kind == "longtable" else r"\midrule",
             *map(_latex_row, rows),
             r"\bottomrule",
             f"\\end{{{kind}}}\n",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from hpo.analysis.blocks import Block, Table
 from hpo.analysis.ranking import Comparison
 from hpo.analysis.standing import Standing, by_optimizer
-from hpo.analysis.text import cell, listed, shortened
+from hpo.analysis.text import cell, count, listed, shortened
 from hpo.records import Record
 
 _COUNTS = {
@@ -22,13 +22,22 @@ _COUNTS = {
 
 def blocks(comparison: Comparison) -> Iterator[Block]:
     groups = by_optimizer(comparison.records)
-    yield Table.of(
-        "Fairness",
+    caption = (
         "Totals over all studies. Repeated: evaluations of a point already evaluated. Random "
         "values: parameter values that the optimizer left to chance. Discarded: results that it "
-        "never learned from. Own time omits the objective. A dash: not applicable, or unknown.",
-        [{"optimizer": name} | _totals(records) for name, records in groups.items()],
-        {"own time (s)": "#.3g"},
+        "never learned from. Own time omits the objective. A dash: not applicable, or unknown."
+    )
+    if uncounted := sum(record.trace.counts.repeats is None for record in comparison.records):
+        caption += f" Repeats were not counted in {count(uncounted, 'study', 'studies')}."
+    yield Table(
+        "Fairness",
+        caption,
+        ["optimizer", "studies", "finished", *_COUNTS.values()],
+        [
+            [name, len(own), sum(r.finished for r in own), *(_total(own, c) for c in _COUNTS)]
+            for name, own in groups.items()
+        ],
+        {"own time (s)": ".3f"},
     )
     if rows := [row for standing in comparison.standings for row in _shortfalls(standing)]:
         caption = "A study that crashed competes with what it had found, or else comes last."
@@ -38,17 +47,9 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
     yield Table.of("Optimizer settings", caption, settings, folded=True)
 
 
-def _totals(records: Sequence[Record]) -> dict[str, object]:
-    totals: dict[str, object] = {
-        "studies": len(records),
-        "finished": sum(record.finished for record in records),
-    }
-    for field, column in _COUNTS.items():
-        values = [getattr(record.trace.counts, field) for record in records]
-        # A study that has not started knows nothing yet, and adds nothing.
-        known = [v for v, r in zip(values, records, strict=True) if r.trace.counts.evaluations]
-        totals[column] = None if None in known else sum(known)
-    return totals
+def _total(records: Sequence[Record], field: str) -> object:
+    known = [value for r in records if (value := getattr(r.trace.counts, field)) is not None]
+    return sum(known) if known else None
 
 
 def _shortfalls(standing: Standing) -> Iterator[dict[str, object]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 import pandas as pd
 
 from hpo.analysis import export, report
@@ -19,7 +20,7 @@ def write(results: Results, paper: bool = False) -> None:
     """Write summary.csv, trials.parquet and report.html and, with `paper`, the folder paper/."""
     # The data goes first, so that it is there whatever becomes of the report.
     _replace(results.folder / "summary.csv", _summary(results.summary))
-    _replace(results.folder / "trials.parquet", _trials(results.trials))
+    _replace(results.folder / "trials.parquet", _trials(results))
     sections = report.sections(results)
     _replace(results.folder / "report.html", report.html(results, sections))
     if paper:
@@ -46,11 +47,17 @@ def _summary(summary: pd.DataFrame) -> str:
     return export.csv_text(summary.columns, rows)
 
 
-def _trials(trials: pd.DataFrame) -> bytes:
-    """A Parquet column has one type, so choices such as [auto, 0.5] become text."""
-    mixed = [name for name in trials if pd.api.types.infer_dtype(trials[name]) not in _ONE_TYPE]
-    texts = {name: trials[name].map(str, na_action="ignore") for name in mixed}
-    return trials.assign(**texts).to_parquet(index=False)
+def _trials(results: Results) -> bytes:
+    """A Parquet column has one type, so choices such as [auto, 0.5] or [null, 3] become text."""
+    tables, texts = [record.trace.trials for record in results.records], {}
+    with_objects = {name for table in tables for name in table if table[name].dtype == object}
+    for name in with_objects.union(results.trials.select_dtypes(object, exclude="str")):
+        # From the records, where a chosen None still differs from the NaN of an inactive parameter.
+        parts = (table.get(name, np.full(len(table["number"]), np.nan)) for table in tables)
+        values = [value for part in parts for value in part.tolist()]
+        if None in values or pd.api.types.infer_dtype(values) not in _ONE_TYPE:
+            texts[name] = [str(value) if value == value else None for value in values]
+    return results.trials.assign(**texts).to_parquet(index=False)
 
 
 def _paper(results: Results, sections: Sequence[Section]) -> Iterator[tuple[str, str | bytes]]:

@@ -55,7 +55,7 @@ def _ranking_table(comparison: Comparison) -> Table:
 
 def _pairs_table(comparison: Comparison) -> Table:
     names, rows = comparison.optimizers, []
-    better = sum(standing.pairs.better for standing in comparison.ranked)
+    better = np.sum([standing.pairs.better for standing in comparison.ranked], axis=0)
     for a, b in combinations(comparison.order, 2):
         rows.append({"optimizer": names[a], "against": names[b]} | comparison.duel(a, b))
         if len(comparison.ranked) > 1 and comparison.enough_seeds:
@@ -102,7 +102,7 @@ def _rank_against_budget(comparison: Comparison, pens: Mapping[str, Pen]) -> Fig
         for name, row in zip(comparison.optimizers, ranks, strict=True)
     ]
     x = Axis("evaluations spent (%)", 0, 100)
-    y = Axis("mean rank", 0.9, np.ceil(ranks.max()) + 0.1, whole=True)
+    y = Axis("mean rank", np.floor(ranks.min()) - 0.1, np.ceil(ranks.max()) + 0.1, whole=True)
     caption = (
         "The ranking part of the way through. An optimizer that plans for its budget would have "
         "searched differently with a smaller one."

@@ -78,9 +78,8 @@ def _spread(standing: Standing, values: statistics.Floats) -> dict[str, object]:
 
 def _convergence(standing: Standing, pens: Mapping[str, Pen]) -> Figure:
     end = standing.evaluations
-    x, every = evaluations_axis(end), end <= 2 * _POINTS
-    spaced = (np.geomspace if x.log else np.linspace)(max(x.low, 1), end, end if every else _POINTS)
-    grid = np.unique(spaced.round().astype(int))
+    every = end <= 2 * _POINTS
+    grid = np.linspace(1, end, end if every else _POINTS).round().astype(int)
     low, median, high = statistics.quantiles(standing.at(grid), [0.25, 0.5, 0.75], axis=1)
     series = [
         charts.Line(name, pens[name], grid, median[row], (low[row], high[row]))
@@ -90,8 +89,11 @@ def _convergence(standing: Standing, pens: Mapping[str, Pen]) -> Figure:
         level = statistics.quantiles(values, [0.5, 0.5])
         series.append(charts.Line(name, pens[name], grid[[0, -1]], level))
     # The first few trials would set the scale, and squeeze the part where optimizers differ.
-    later = len(grid) // 20
-    seen = [median[:, later:].ravel(), low[:, -1], high[:, -1], *(line.y[-1:] for line in series)]
+    later = min((end + 9) // 10, end - 1) if every else 2
+    best_side = (low if standing.sign > 0 else high)[:, later:]
+    seen = [median[:, later:].ravel(), best_side.ravel(), low[:, -1], high[:, -1]]
+    seen += [line.y[-1:] for line in series]
+    x = Axis("evaluations", 0, end, whole=True)
     y = Axis.around(f"best {standing.info.measure} so far", np.concatenate(seen))
     caption = f"The median of {count(len(standing.seeds), 'seed')}; bands join the quartiles."
     return Figure("Convergence", caption, charts.lines(series, x, y, steps=every))

@@ -53,7 +53,8 @@ class Comparison:
 
     def by_seed(self, arrays: list[Floats]) -> Floats:
         """The mean over problems of one array per ranked problem. The last axis is the seed."""
-        total, problems = np.zeros((*arrays[0].shape[:-1], len(self.seeds))), 0
+        problems = np.zeros(len(self.seeds))
+        total = np.zeros((*arrays[0].shape[:-1], len(self.seeds)))
         for standing, array in zip(self.ranked, arrays, strict=True):
             total[..., np.searchsorted(self.seeds, standing.seeds)] += array
             problems += np.isin(self.seeds, standing.seeds)
@@ -101,8 +102,12 @@ class Comparison:
     @cached_property
     def verdict(self) -> str:
         waiting, total = sum(not ended(record) for record in self.records), len(self.records)
-        caveat = f" This is provisional: {waiting:,} of {total:,} studies are unfinished."
-        return self._finding() + (caveat if waiting else "")
+        verdict = self._finding()
+        if errors := sum(record.error is not None for record in self.records):
+            verdict += f" {errors:,} of {total:,} studies ended in an error."
+        if waiting:
+            verdict += f" This is provisional: {waiting:,} of {total:,} studies are unfinished."
+        return verdict
 
     def _finding(self) -> str:
         if not self.optimizers:

@@ -46,8 +46,6 @@ def html(results: Results, sections: Sequence[Section]) -> str:
     ]
     if failures := sum(record.trace.counts.failures for record in records):
         facts.append(count(failures, "failed trial"))
-    if errors := sum(record.error is not None for record in records):
-        facts.append(count(errors, "failed study", "failed studies"))
     page = _templates(autoescape=True).get_template("report.html.jinja")
     return page.render(
         results=results,

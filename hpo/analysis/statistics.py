@@ -7,7 +7,7 @@ from math import ceil, comb, log2
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import stats
 
 Floats = NDArray[np.float64]
@@ -119,7 +119,7 @@ def critical_difference(optimizers: int, units: int) -> float:
     return float(q * np.sqrt(optimizers * (optimizers + 1) / (12 * units)))
 
 
-def quantiles(values: Floats, q: ArrayLike, axis: int = -1) -> Floats:
+def quantiles(values: Floats, q: float | list[float], axis: int = -1) -> Floats:
     """Like `np.quantile`, but infinite values give infinite quantiles, not NaN."""
     return _restored(np.quantile(np.clip(values, -_HUGE, _HUGE), q, axis=axis))
 

@@ -11,11 +11,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from hpo.analysis import outputs, study_plots
+from hpo.analysis import fairness, outputs, study_plots
 from hpo.analysis.axes import Axis
 from hpo.analysis.canvas import Pen
 from hpo.analysis.diagnosis import Predictions
-from hpo.records import Snapshot
+from hpo.analysis.ranking import compare
+from hpo.records import Counts, Snapshot
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -130,6 +131,36 @@ def test_the_model_shown_is_not_chosen_by_its_test_score(build):
     ]
     outputs.write(build.results(records))
     assert "that of a with seed 1," in (build.folder / "report.html").read_text("utf-8")
+
+
+def test_choices_of_any_type_survive_in_parquet(build):
+    choices = {
+        "depth": [None, 3, np.nan],
+        "kind": [None, "a", np.nan],
+        "flag": [True, False, np.nan],
+    }
+    params = {name: np.array(column, dtype=object) for name, column in choices.items()}
+    outputs.write(build.results([build.record("a", 0, [1, 2, 3], params=params)]))
+    trials = pd.read_parquet(build.folder / "trials.parquet").filter(like="params_")
+    assert trials[:2].to_numpy().tolist() == [["None", "None", True], ["3", "a", False]]
+    assert trials.iloc[2].isna().all(), "an inactive parameter has no value"
+
+
+def test_problems_may_give_one_name_different_types(build):
+    columns = {"p": np.array([True]), "q": np.array([0.5]), "r": np.array(["x"])}
+    records = [build.record("a", 0, [1], k, params={"mode": v}) for k, v in columns.items()]
+    outputs.write(build.results(records))
+    trials = pd.read_parquet(build.folder / "trials.parquet")
+    assert trials["params_mode"].tolist() == ["True", "0.5", "x"]
+
+
+def test_the_fairness_table_adds_up_what_is_known(build):
+    records = [build.record("a", seed, [1, np.nan, 2]) for seed in range(3)]
+    records[0].trace.counts = Counts(3, None, 1, 2, None, 3, 4, 0.25)
+    records[1].trace.counts.repeats = 5
+    table = next(fairness.blocks(compare(build.results(records))))
+    assert table.texts == [["a", "3", "3", "9", "–", "3", "2", "5", "3", "4", "0.250"]]
+    assert "not counted in 1 study" in table.caption
 
 
 def test_precision_and_recall():

@@ -82,6 +82,7 @@ def test_failed_studies_come_last_and_are_not_dropped(build, direction):
     ]
     comparison = compare(build.results(records, direction=direction))
     assert comparison.winner == "sound"
+    assert "10 of 30 studies ended in an error" in comparison.verdict
     assert comparison.table["rank"].tolist() == ["1.00", "2.50", "2.50"]
 
 
