@@ -62,7 +62,7 @@ def resolve(name: str, settings: Mapping[str, Any], base: Path = Path()) -> Meth
 
 def available() -> list[tuple[str, str, dict[str, Any]]]:
     """Each optimizer's name, a line about it, and its settings with their defaults."""
-    listed = []
+    listed: list[tuple[str, str, dict[str, Any]]] = []
     for name, source in registry.available().items():
         try:
             found = source.load()

@@ -1,5 +1,7 @@
 import json
 import pickle
+import re
+from pathlib import Path
 
 import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution
@@ -7,7 +9,10 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution
 from hpo.benchmarks.catalog import expand
 from hpo.errors import InputError
 from hpo.records import ProblemInfo
+from hpo.running.experiment import read_experiment
 from hpo.samplers.catalog import available, resolve
+
+ROOT = Path(__file__).parents[2]
 
 PLUGINS = """
 from dataclasses import dataclass
@@ -101,3 +106,23 @@ def test_hopeless_pairings_are_refused(name, problem, budget, message):
 def test_cmaes_needs_a_number_to_search():
     with pytest.raises(InputError, match="numbers only"):
         resolve("cmaes", {}).check(9, {"c": CategoricalDistribution("ab")}, ProblemInfo("p"))
+
+
+@pytest.mark.parametrize(("example", "studies"), [("cec2020", 3600), ("ablation", 1000)])
+def test_the_examples_are_valid(example, studies):
+    experiment = read_experiment(ROOT / "examples" / f"{example}.yaml", {})
+    assert sum(len(pairing.seeds) for pairing in experiment.pairings) == studies
+
+
+@pytest.mark.parametrize(
+    ("page", "result"), [("samplers", "study.best_value"), ("benchmarks", "error")]
+)
+def test_the_code_in_the_docs_runs(page, result):
+    names = {}
+    exec(
+        re.search("```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text("utf-8"), re.S)[
+            1
+        ],
+        names,
+    )
+    assert 0 <= eval(result, names) < 1e5

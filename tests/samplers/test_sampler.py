@@ -92,6 +92,14 @@ def test_a_range_that_depends_on_another_parameter_is_optimized():
     assert run(PSOSampler(n_trials=300, seed=0), objective, 300).best_value < 1e-3
 
 
+def test_earlier_trials_keep_their_position_in_a_declared_wider_range():
+    study = run(PSOSampler(n_trials=4), lambda t: t.suggest_float("x", 0, 1), 4)
+    wider = {"x": FloatDistribution(-9, 9)}
+    study.sampler = MetaheuristicSampler(Halve(size=4), n_trials=8, search_space=wider)
+    expected = (study.trials[0].params["x"] + study.best_params["x"]) / 2
+    assert study.ask(wider).params["x"] == pytest.approx(expected)
+
+
 def test_failed_nan_and_pruned_trials_all_count_as_worst():
     def ending(how):
         def objective(trial):
