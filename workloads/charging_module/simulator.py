@@ -42,7 +42,7 @@ DT, RATE, LENGTH = 5e-6, 20_000.0, 400
 STEPS = 10  # per sample
 BEFORE, AFTER, STEADY = 4000, 6000, 2000  # samples before the fault, after it, and to average over
 THERMAL_RATE, THERMAL_TIME, RISE = 20.0, 10.0, 10.0  # Hz, s, K
-BUS, CLAMP = 700.0, 750.0
+BUS, CLAMP, SWITCHING = 700.0, 750.0, 1e-5  # volts, and the boost stage's period
 # Boost inductor and its resistance, bus capacitor, the LLC's equivalent L and R, output capacitor.
 PARTS = np.array([2e-3, 0.3, 940e-6, 0.1e-3, 0.5, 2.2e-3])
 FORWARD, REVERSE = 0.5, 50.0  # ohms to the battery; a limiter holds back current from it
@@ -93,7 +93,9 @@ def run(code: int, grid: float, output: float, angle: float, parts: Array, aged:
                 column[3 + k] = value
 
         beyond = CLAMP if fault == DB_OPEN else v_b
-        i_b = max(i_b + (v_r - p[1] * i_b - (1 - duty) * beyond) * DT / p[0], 0.0)
+        # Even if the current falls to 0 in each period, its pulses have this mean.
+        pulses = v_r * duty * SWITCHING / (2 * p[0]) * duty / max(duty, 1 - v_r / beyond, 1e-9)
+        i_b = max(i_b + (v_r - p[1] * i_b - (1 - duty) * beyond) * DT / p[0], pulses)
         resistance = p[4] * (4 if fault == HALF_WAVE else 1)
         i_r = max(i_r + (gain * v_b - v_o - resistance * i_r) * DT / p[3], 0.0)
         if fault in (NO_OUTPUT, ONE_SHORT, TWO_SHORT):

@@ -23,6 +23,8 @@ RUNS = {"quick": 40, "paper": 100}  # per state
 
 @dataclass(frozen=True)
 class ChargingModule(Diagnosis):
+    """24 states of a charging module, from its currents and temperatures."""
+
     model: Literal["hkelm", "kelm", "elm"] = "hkelm"
     features: Kind = "extended"
     """`paper`: the entropies alone. `wavelet`: wavelet-packet energies in their place."""

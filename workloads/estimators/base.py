@@ -19,16 +19,17 @@ def require(
 ) -> None:
     """Refuse a setting outside its range. A `low` of type int asks for a whole number."""
     whole = isinstance(low, int)
-    if not (
-        isinstance(value, Integral if whole else Real)
-        and np.isfinite(value)
-        and (low < value if above else low <= value)
-        and value <= high
-    ):
+    number = float(value) if isinstance(value, Integral if whole else Real) else np.nan
+    if not (np.isfinite(number) and (low < number if above else low <= number) and number <= high):
         kind = "a whole number" if whole else "a number"
         limits = f"{'above' if above else 'of at least'} {low:g}"
         limits += f" and at most {high:g}" * (high < np.inf)
         raise InputError(f"{name} must be {kind} {limits}, got {value!r}")
+
+
+def batches(count: int, size: int) -> list[slice]:
+    """As scikit-learn's `gen_batches`, whose checks cost a tenth of a small trial."""
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def labelled(estimator: Any, X: Any, y: Any) -> tuple[Array, Array, Index]:

@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 
 from ..data.dataset import Array
-from .base import Classifier, labelled, require
+from .base import Classifier, batches, labelled, require
 
 # Weights above a last row of biases. Units are held as 2·sigmoid(2z) − 1 = tanh(z): the same
 # network as one of sigmoids, but centred, on which L-BFGS needs far fewer steps.
@@ -98,11 +98,11 @@ class DBNClassifier(Classifier):
         w, beta = layer[:-1].astype(np.float32), np.zeros(layer.shape[1], np.float32)
         alpha = np.zeros(len(w), np.float32)
         speeds = [np.zeros_like(p) for p in (w, alpha, beta)]
-        batches = list(gen_batches(len(data), self.batch_size))
+        parts = batches(len(data), self.batch_size)
         errors = []
-        for _ in range(min(self.pretrain_epochs, -(-MOST_UPDATES // len(batches)))):
+        for _ in range(min(self.pretrain_epochs, -(-MOST_UPDATES // len(parts)))):
             mixed, error = data[rng.permutation(len(data))], 0.0
-            for batch in batches:
+            for batch in parts:
                 v0 = mixed[batch]
                 h0 = np.tanh(v0 @ w + beta)  # Eq. 14
                 states = np.sign(h0 + 1 - 2 * rng.random(h0.shape, np.float32))

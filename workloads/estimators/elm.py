@@ -5,20 +5,22 @@ SN-EMD-SSEE and DBO-HKELM", Engineering Reports 7(3), e70039, doi:10.1002/eng2.7
 """
 
 from abc import abstractmethod
+from math import factorial
 from typing import Any, Self
 
 import numpy as np
+from numba import njit
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import expit, softmax
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 
 from hpo.errors import InputError
 
 from ..data.dataset import Array, Index
-from .base import Classifier, labelled, require
+from .base import Classifier, batches, labelled, require
 
 SHARPNESS = 8.0  # an output of 1 against outputs of 0 becomes a probability near 1
-BLOCK = 2**15  # kernel entries computed at a time, so that they stay in the processor's cache
+SERIES = tuple(1 / factorial(k) for k in reversed(range(14)))
 BATCH = 2048  # rows held against all centres at a time
 
 
@@ -117,7 +119,7 @@ class HKELMClassifier(_LeastSquares):
         root = _factor(self._kernel(self.centres_, lower=True), 0.0)
         square = np.zeros((self.max_centres, self.max_centres))
         right = np.zeros((self.max_centres, targets.shape[1]))
-        for rows in gen_batches(len(codes), BATCH):
+        for rows in batches(len(codes), BATCH):
             phi = solve_triangular(root, self._kernel(X[rows]).T, trans="T", check_finite=False)
             square += phi @ phi.T
             right += phi @ targets[rows]
@@ -125,31 +127,38 @@ class HKELMClassifier(_LeastSquares):
 
     def outputs(self, X: Any) -> Array:
         X = self._rows(X)
-        return np.vstack([self._kernel(X[r]) @ self.dual_coef_ for r in gen_batches(len(X), BATCH)])
+        return np.vstack([self._kernel(X[r]) @ self.dual_coef_ for r in batches(len(X), BATCH)])
 
     def _kernel(self, X: Array, gram: Array | None = None, lower: bool = False) -> Array:
-        """Eq. 18 between `X` and the centres; with `lower`, only that triangle is filled."""
-        centres, scale = self.centres_, self.sigma**-2.0
-        left, right = (np.einsum("ij,ij->i", a, a) * (scale / 2) for a in (X, centres))
-        gram = X @ centres.T if gram is None else gram
-        kernel = np.zeros(gram.shape)
-        for rows in gen_batches(len(X), max(1, BLOCK // len(centres))):
-            columns = slice(rows.stop if lower else None)
-            products = gram[rows, columns]
-            local = products * scale
-            local -= left[rows, None]
-            local -= right[columns]
-            # Below the floor, results are subnormal numbers, which slow the solver many times.
-            np.exp(np.clip(local, -100, 0, out=local), out=local)
-            local *= self.mix
-            if self.mix < 1:
-                base = products * self.m + self.n
-                power = base * (1 - self.mix)
-                for _ in range(self.d - 1):
-                    power *= base
-                local += power
-            kernel[rows, columns] = local
+        """Eq. 18 between `X` and the centres; with `lower`, only that triangle is right."""
+        kernel = X @ self.centres_.T if gram is None else np.array(gram, float, order="C")
+        left, right = (np.einsum("ij,ij->i", a, a) / 2 for a in (X, self.centres_))
+        settings = np.array([self.sigma**-2.0, self.m, self.n, self.mix], float)
+        _hybrid(kernel, left, right, settings, int(self.d) * (self.mix < 1), lower)
         return kernel
+
+
+@njit(cache=True, fastmath={"contract"})
+def _hybrid(k: Array, left: Array, right: Array, settings: Array, d: int, lower: bool) -> None:
+    """Turn dot products into the kernel, in place, given half of each side's squared norms."""
+    scale, m, n, mix = settings[0], settings[1], settings[2], settings[3]
+    power = np.empty(k.shape[1])
+    for i in range(len(k)):
+        row, count, own = k[i], i + 1 if lower else k.shape[1], left[i]
+        for j in range(count):
+            power[j] = 1 - mix
+        for _ in range(d):
+            for j in range(count):
+                power[j] *= m * row[j] + n
+        for j in range(count):
+            # The exponential as a series to the power of 128, which the compiler can vectorise.
+            # The floor keeps subnormal numbers, which are slow, out of the solver.
+            x, local = min(max((row[j] - own - right[j]) * scale, -64.0), 0.0) / 128, 0.0
+            for coefficient in SERIES:
+                local = local * x + coefficient
+            for _ in range(7):
+                local *= local
+            row[j] = mix * local + power[j]
 
 
 def _factor(square: Array, ridge: float) -> Array:

@@ -58,8 +58,13 @@ class _Selector(SelectorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 class ExtraTreesSelector(_Selector):
     """By the fall in Gini impurity in extremely randomized trees, as for the PWM rectifier."""
 
+    def __init__(self, k: int = 10, n_estimators: int = 100, random_state: Any = 0) -> None:
+        super().__init__(k, random_state)
+        self.n_estimators = n_estimators
+
     def _scores(self, X: Array, y: Index, rng: np.random.RandomState) -> Array:
-        return ExtraTreesClassifier(random_state=rng).fit(X, y).feature_importances_
+        forest = ExtraTreesClassifier(self.n_estimators, random_state=rng)
+        return forest.fit(X, y).feature_importances_
 
 
 class SHAPSelector(_Selector):

@@ -79,10 +79,10 @@ def _importances(front: Any, classifier: Any, fold: Fold) -> Array:
 
 
 def _configured(estimator: Any, params: Params) -> Any:
-    known = estimator.get_params()
-    for name in params.keys() - known:
-        raise unknown("parameter", name, known)
-    return estimator.set_params(**params)
+    for name in params.keys() - vars(estimator):
+        raise unknown("parameter", name, vars(estimator))
+    vars(estimator).update(params)
+    return estimator
 
 
 def _hkelm(params: Params) -> Any:

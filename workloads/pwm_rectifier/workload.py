@@ -27,6 +27,8 @@ SCALES = {"quick": (40, 3), "paper": (100, 20)}
 
 @dataclass(frozen=True)
 class PwmRectifier(Diagnosis):
+    """Open switches of a PWM rectifier, from its DC current."""
+
     model: Literal["dbn", "bpnn", "bpnn-weights"] = "dbn"
     """`bpnn` searches the size of one hidden layer; `bpnn-weights`, a 25-21-7's initial weights."""
     decomposition: Method = "meemd"
@@ -85,7 +87,7 @@ def _reduction(x: Array, y: Array, seed: int) -> Reduction:
     """The best 40% by extra trees, standardised, on their 25 leading principal axes."""
     from ..estimators.selection import ExtraTreesSelector
 
-    selector = ExtraTreesSelector(math.ceil(KEPT_SHARE * x.shape[1]), seed).fit(x, y)
+    selector = ExtraTreesSelector(math.ceil(KEPT_SHARE * x.shape[1]), random_state=seed).fit(x, y)
     x = x[:, selector.support_]
     scaling = Scaling.fit(x, y, seed)
     axes = np.linalg.svd(scaling.transform(x), full_matrices=False)[2][:PRINCIPAL_COMPONENTS].T

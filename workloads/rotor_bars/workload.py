@@ -29,6 +29,8 @@ SELECTORS = {"dshap": "DSHAPSelector", "shap": "SHAPSelector", "permutation": "P
 
 @dataclass(frozen=True)
 class RotorBars(Diagnosis):
+    """Zero to three broken rotor bars in an induction motor under direct torque control."""
+
     selection: Literal["dshap", "shap", "permutation", "none"] = "dshap"
     keep: int = 12
     """How many features the selection leaves."""

@@ -60,10 +60,9 @@ def meemd(
     if not (0 <= noise < np.inf and 0 <= threshold <= 1):
         raise InputError("noise must be at least 0, and threshold from 0 to 1")
     white = noise * np.random.default_rng(seed).standard_normal((count("pairs", pairs), len(x)))
-    if np.ptp(x) == 0:
+    rest, unit = _standardised(x)
+    if not unit:
         return x[None]
-    unit = x.std()
-    rest = (x - x.mean()) / unit
     copies, parts = np.vstack([rest + white, rest - white]), list[Array]()
     # Patterns of 6 samples, or fewer if the signal is too short to show them all.
     order = max(k for k in range(3, 7) if k == 3 or 2 * factorial(k) <= len(x))
@@ -93,15 +92,15 @@ def decompose(x: Any, imfs: int, method: Method = "emd", pairs: int = 10, seed: 
     if method not in get_args(Method):
         raise unknown("decomposition", method, get_args(Method))
     rows = np.zeros((count("imfs", imfs) + 1, len(x)))
-    if len(x) > 4 and np.ptp(x) > 0:  # three extrema need five samples
-        scaled = (x - x.mean()) / x.std()
+    scaled, unit = _standardised(x)
+    if unit and len(x) > 4:  # three extrema need five samples
         if method == "emd":
             found = emd(scaled, imfs)
         elif method == "meemd":
             found = meemd(scaled, imfs, pairs, seed=seed)
         else:
             found = _ensemble(scaled, imfs, method, 2 * count("pairs", pairs), seed)
-        rows[: len(found) - 1] = found[:-1] * x.std()
+        rows[: len(found) - 1] = found[:-1] * unit
     rows[-1] = x - rows.sum(0)
     return rows
 
@@ -117,6 +116,15 @@ def _ensemble(x: Array, imfs: int, method: Method, members: int, seed: int) -> A
     ensemble.noise_seed(seed)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.nan_to_num(ensemble(x, max_imf=imfs)[: imfs + 1])
+
+
+def _standardised(x: Array) -> tuple[Array, float]:
+    """`x` at a mean of 0 and a deviation of 1, and its deviation: 0 if it is constant."""
+    spread = np.ptp(x)
+    if not spread:
+        return x, 0.0
+    x = (x - x[0]) / spread  # so that squares neither overflow nor vanish
+    return (x - x.mean()) / x.std(), spread * x.std()
 
 
 def _with_residue(x: Array, imfs: list[Array]) -> Array:
