@@ -15,7 +15,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 
 from hpo.errors import HpoError, InputError
 
@@ -72,8 +72,16 @@ def connect(address: str | None, workers: int | None, cpus: float) -> Iterator[b
     if ray.is_initialized():
         yield False
         return
-    if address and address.startswith("ray://"):
-        raise InputError("the driver must be on a node: use `ray job submit` and --address auto")
+    if not address and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+        address = "auto"  # a submitted job belongs on its cluster
+    # Away from a node, Ray aborts the process instead of raising.
+    if address and (address.startswith("ray://") or not services.find_node_ids()):
+        raise InputError(
+            f"this machine is not a node of the cluster at {address}. Use `ray job submit`, "
+            "or join it first with `ray start --address HOST:PORT --num-cpus 0`"
+        )
+    # A fixed cluster's autoscaler would call every spare request an error.
+    ray_constants.AUTOSCALER_EVENTS = int(os.environ.get("RAY_SCHEDULER_EVENTS", "0"))
     on_term = signal.getsignal(signal.SIGTERM)
     with ExitStack() as stack:
         if address:

@@ -46,15 +46,11 @@ def run(
     `experiment` is a YAML file or a mapping. `keys` set or replace its top-level keys, as in
     `hpo.run(problems=["cec2020/d10"], optimizers=["ihba", "dbo"], budget=15_000)`.
     """
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"workers must be from 1 to {MAX_WORKERS:,}; got {workers}")
-    if tracking_uri and tracking_uri != NOWHERE and not re.match(r"\w[\w+-]*://", tracking_uri):
-        raise InputError("the tracking URI should look like http://HOST:PORT, or be 'none'")
-    if storage and not re.match(r"\w[\w+]*://", storage):
-        raise InputError("the storage should look like postgresql://USER@HOST/DATABASE")
+    out = Path(out).expanduser().resolve()
+    _check_places(out, workers, tracking_uri, storage)
     parsed = read_experiment(experiment, keys)
     progress = Progress(Console(quiet=quiet))
-    store = Store(Path(out).expanduser() / parsed.name, storage)
+    store = Store(out / parsed.name, storage)
     if dry_run:
         plan = Plan.make(parsed, store, keep_results)
         progress.say("\n".join(plan.overview() + plan.parallelism()))
@@ -87,6 +83,22 @@ def run(
             f"cannot write to {store.folder}: {error.strerror}. Nothing stored is lost: "
             "make room and run the same command to continue"
         ) from None
+
+
+def _check_places(
+    out: Path, workers: int | None, tracking: str | None, storage: str | None
+) -> None:
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be from 1 to {MAX_WORKERS:,}; got {workers}")
+    if tracking and tracking != NOWHERE and not re.match(r"[\w+-]+://", tracking):
+        raise InputError("the tracking URI should look like http://HOST:PORT, or be 'none'")
+    if storage and not re.match(r"[\w+]+://", storage):
+        raise InputError("the storage should look like postgresql://USER@HOST/DATABASE")
+    if {"runtime_resources", "working_dir_files"} <= set(out.parts):
+        raise InputError(
+            "the results would lie in the job's working directory, which Ray deletes. "
+            "Give an absolute --out on a persistent disk"
+        )
 
 
 def _search(

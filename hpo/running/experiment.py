@@ -10,7 +10,14 @@ from hpo import settings
 from hpo.benchmarks.protocol import official_budget
 from hpo.errors import InputError, at
 from hpo.running import fingerprint
-from hpo.running.problems import BenchmarkProblem, Budget, Problem, Seeds, parse_problem
+from hpo.running.problems import (
+    BenchmarkProblem,
+    Budget,
+    Problem,
+    Seeds,
+    TrialProblem,
+    parse_problem,
+)
 from hpo.running.yaml_file import read_mapping
 from hpo.samplers import catalog
 from hpo.samplers.method import Method
@@ -200,7 +207,7 @@ def _check_pairing(problem: Problem, method: Method, budget: int) -> None:
     if problem.space == {} and not method.reference:
         raise InputError("the space has nothing to search. To run it once, use `untuned`")
     method.check(budget, problem.space, problem.info)
-    if method.reference:
+    if method.reference and isinstance(problem, TrialProblem):
         problem.check_fixed(method.settings(budget, problem.dim).get("params", {}))
 
 

@@ -113,7 +113,7 @@ class Pool:
         if self.local:
             worker.clean_up(self._run)
         elif tasks := [self._on(node, worker.clean_up, self._run) for node in self._used_nodes]:
-            ray.wait(tasks, num_returns=len(tasks), timeout=2)
+            ray.wait(tasks, num_returns=len(tasks), timeout=5)
 
     def _lane(self, shape: Shape) -> _Lane:
         if shape not in self._lanes:

@@ -73,17 +73,6 @@ class Problem:
     def dim(self) -> int | None:
         return None if self.space is None else len(self.space)
 
-    def check_fixed(self, params: Params) -> None:
-        """Refuse a run with fixed `params` that has a stray one, or lacks one."""
-        for name, value in params.items():
-            with at(name):
-                check_value(value)
-        known = [*(self.space or {}), *self.constants]
-        if self.space is not None and (stray := [name for name in params if name not in known]):
-            raise unknown("parameter", stray[0], known)
-        if missing := [n for n in self.space or {} if n not in params and n not in self.constants]:
-            raise InputError(f"{missing[0]!r} has no value. Use {{name: fixed, params: {{...}}}}")
-
 
 @dataclass(kw_only=True)
 class BenchmarkProblem(Problem):
@@ -106,6 +95,17 @@ class TrialProblem(Problem):
     @property
     def has_final_fit(self) -> bool:
         return type(self.workload).finish is not Workload.finish
+
+    def check_fixed(self, params: Params) -> None:
+        """Refuse a run with fixed `params` that has a stray one, or lacks one."""
+        for name, value in params.items():
+            with at(name):
+                check_value(value)
+        known = [*(self.space or {}), *self.constants]
+        if self.space is not None and (stray := [name for name in params if name not in known]):
+            raise unknown("parameter", stray[0], known)
+        if missing := [n for n in self.space or {} if n not in params and n not in self.constants]:
+            raise InputError(f"{missing[0]!r} has no value. Use {{name: fixed, params: {{...}}}}")
 
 
 def parse_problem(entry: Any, base: Path) -> list[Problem]:

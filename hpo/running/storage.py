@@ -169,7 +169,3 @@ class Storage:
                 cause += ". For PostgreSQL, install the extra [postgres]"
             place = urls.without_password(str(self._url))
             raise HpoError(f"cannot use the storage {place}: {cause}") from None
-
-
-def outcome_of(trial: FrozenTrial) -> Outcome:
-    return Outcome(trial.number, trial.state, trial.value, trial.params, trial.distributions)

@@ -10,13 +10,15 @@ from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from optuna.trial import FrozenTrial
 
 from hpo.errors import HpoError, InputError, at, unknown
 from hpo.records import Record, Study, Trace
 from hpo.results import Results
 from hpo.running import study_files, urls
 from hpo.running.manifest import Manifest
-from hpo.running.storage import Storage, mend_journal, outcome_of
+from hpo.running.storage import Storage, mend_journal
+from hpo.samplers.method import Outcome
 from hpo.samplers.traces import tabulate
 
 MANIFEST = "experiment.json"
@@ -109,16 +111,19 @@ class Store:
         return bool(head and head["finished"] and not head["error"])
 
     def has_results(self, study: Study) -> bool:
-        on_disk = self.storage_url or self.journal.exists()
-        return self.is_done(study) or bool(on_disk and self.storage.trials(study))
+        return self.is_done(study) or bool(self.trials(study))
+
+    def trials(self, study: Study) -> list[FrozenTrial]:
+        """Looking creates no journal."""
+        return self.storage.trials(study) if self.storage_url or self.journal.exists() else []
 
     def record(self, study: Study, benchmark: bool, details: bool = True) -> Record:
         record = study_files.decode(study, self.study_folder(study), details)
         if record and record.finished:
             return record
         # The storage is ahead of the study's last checkpoint.
-        stored = [] if benchmark else self.storage.trials(study)
-        trials, counts = tabulate([outcome_of(t) for t in stored if t.state.is_finished()])
+        stored = [] if benchmark else self.trials(study)
+        trials, counts = tabulate([Outcome.of(t) for t in stored if t.state.is_finished()])
         if record is None:
             return Record(study, Trace(trials, [], counts))
         counts = replace(

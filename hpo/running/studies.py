@@ -19,7 +19,6 @@ from hpo.running.pool import Job
 from hpo.running.problems import BenchmarkProblem, TrialProblem
 from hpo.running.progress import Progress
 from hpo.running.shipping import Kit
-from hpo.running.storage import outcome_of
 from hpo.running.store import Store
 from hpo.samplers.method import Outcome, Space
 from hpo.samplers.traces import tabulate
@@ -145,7 +144,7 @@ class TrialRun(Run):
             if number < len(self._stored):
                 stored = self._stored[number]
                 if stored.state.is_finished():
-                    self._search.tell(outcome_of(stored))
+                    self._search.tell(Outcome.of(stored))
                     self._recorded += 1
                     continue
                 if stored.params:

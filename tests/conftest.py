@@ -1,0 +1,88 @@
+import os
+import secrets
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import hpo.tracking
+
+# The test cluster and the drivers that join it share these.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_USAGE_STATS_REPORT_URL"] = "off://none"
+os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["HPO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+class Project:
+    """A user's folder."""
+
+    def __init__(self, path):
+        self.path = path
+        self.out = path / "results"
+
+    def write(self, name, text):
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(text), encoding="utf-8")
+        return file
+
+    def start(self, *words):
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "hpo", *map(str, words)],
+            cwd=self.path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def hpo(self, *words, status=0):
+        process = self.start(*words)
+        output = process.communicate()[0]
+        assert process.returncode == status, output
+        return output
+
+    def run(self, file=None, **options):
+        """In this process. It needs the `cluster` fixture, or it would start a Ray each time."""
+        defaults = {"out": self.out, "tracking_uri": "none"}
+        return hpo.run(file and self.path / file, **defaults | options)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_project(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two real nodes on loopback, each with 4 declared CPUs and a declared GPU. Connected."""
+    import ray
+    from ray.cluster_utils import Cluster
+
+    from hpo.running.cluster import loopback
+
+    home = str(Path.home())
+    node = {"num_cpus": 4, "num_gpus": 1, "include_dashboard": False}
+    # Idle workers would start for every declared CPU, and there are only a few real ones.
+    config = {"prestart_worker_first_driver": False, "enable_worker_prestart": False}
+    with loopback():
+        cluster = Cluster(True, head_node_args=node | {"_system_config": config})
+        cluster.add_node(**node)
+        cluster.connect()
+        os.environ["HOME"] = home
+        yield cluster
+        ray.shutdown()
+        cluster.shutdown()
