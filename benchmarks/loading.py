@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+
 from hpo.workloads.data.measured import windowed
 from hpo.workloads.data.tables import labelled
 

@@ -90,15 +90,11 @@ class Diagnosis(Classification):
             key = cache.digest(key, joblib.hash(extractor), cache.code(extractor))
             inputs = cache.cached(key, lambda: {"x": _extract(extractor, signals.x, map)})["x"]
         _, count, length = signals.x.shape
-        front = SignalFront(
-            count,
-            length,
-            self.stride or length,
-            extractor,
-            signals.channels,
-            self.channels,
-            signals.rate,
-        )
+        origin = signals.origin
+        # A simulator's names for its channels would not be those in the user's files.
+        names, rates = (signals.channels, origin.rates) if origin else ((), (signals.rate,))
+        stride = self.stride or length
+        front = SignalFront(count, length, stride, extractor, names, self.channels, rates)
         return Dataset(
             inputs,
             signals.y,

@@ -1,6 +1,8 @@
 """`hpo predict`."""
 
+import os
 import sys
+import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,9 +38,16 @@ def main(args: Namespace) -> int:
 
     import pandas as pd
 
+    from hpo.running import urls
     from hpo.tracking import predictions
 
-    with predictions.fetched(_address(args), args.tracking_uri or _embedded_store()) as folder:
+    address, store = _address(args), args.tracking_uri or _default_store()
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            folder = predictions.fetch(address, store, scratch)
+        except predictions.MlflowException as error:
+            cause = urls.explain(error, store, address)
+            raise InputError(f"cannot fetch {urls.without_password(address)}: {cause}") from None
         only = predictions.held_out(folder) if args.held_out else None
         if data is None:
             table, notes = pd.DataFrame({"name": only}), list[str]()
@@ -58,14 +67,12 @@ def _check_output(out: Path, data: Path | None) -> None:
         raise InputError(f"--out {out} would overwrite or add to the data")
 
 
-def _embedded_store() -> str | None:
-    import os
-
+def _default_store() -> str | None:
     from hpo.tracking import places
 
     database = shared.DEFAULT_OUT / places.DATABASE
-    use = database.exists() and not os.environ.get("MLFLOW_TRACKING_URI")
-    return places.sqlite_uri(database) if use else None
+    embedded = places.sqlite_uri(database) if database.exists() else None
+    return os.environ.get("MLFLOW_TRACKING_URI") or embedded
 
 
 def _address(args: Namespace) -> str:
@@ -111,9 +118,9 @@ def _address(args: Namespace) -> str:
 
 
 def _write(table: Any, out: Path | None) -> None:
-    from hpo.analysis.export import csv_text
-
     if out:
+        from hpo.analysis.export import csv_text
+
         text = csv_text(table.columns, table.itertuples(index=False))
         out.write_text(text, "utf-8", newline="")
         print(f"Wrote {len(table):,} rows to {out}", file=sys.stderr)

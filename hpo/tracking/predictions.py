@@ -1,16 +1,15 @@
 """Using a stored model on the user's files."""
 
 import json
-import tempfile
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import numpy as np
 import pandas as pd
-from mlflow.exceptions import MlflowException
+from mlflow.exceptions import MlflowException as MlflowException
 from mlflow.models import Model
 
 from hpo.errors import HpoError, InputError, at
@@ -20,30 +19,23 @@ from hpo.tracking.model import FORMAT, HELD_OUT
 BATCH_VALUES = 2**22  # so that memory does not grow with the amount of data
 
 
-@contextmanager
-def fetched(address: str, tracking_uri: str | None) -> Iterator[Path]:
-    """The model's folder, downloaded if need be."""
+def fetch(address: str, tracking_uri: str | None, scratch: str) -> Path:
+    """The model's folder, downloaded to `scratch` if need be."""
     if ":/" not in address:
-        yield Path(address)
-        return
+        return Path(address)
     if tracking_uri:
         database = tracking_uri.removeprefix("sqlite:///")
         if database != tracking_uri and "%" not in database and not Path(database).exists():
             raise InputError(f"{database} does not exist")  # MLflow would create it
         mlflow.set_tracking_uri(tracking_uri)
-    elif address.startswith(("runs:", "models:")) and not mlflow.is_tracking_uri_set():
-        raise InputError(
-            f"say where {address} is, as in --tracking-uri sqlite:///results/mlflow.db"
-        )
-    mlflow.environment_variables.MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR.set(False)
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            folder = mlflow.artifacts.download_artifacts(address, dst_path=scratch)
-        except MlflowException as error:
-            raise InputError(f"cannot fetch {address}: {_gist(error)}") from None
-        if not Path(folder, "MLmodel").exists():
-            raise InputError(f"{address} is not a model")
-        yield Path(folder)
+    elif address.startswith(("runs:", "models:")):
+        raise InputError(f"say where {address} is, as in --tracking-uri sqlite:///out/mlflow.db")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # or a dead server takes minutes
+    folder = Path(mlflow.artifacts.download_artifacts(address, dst_path=scratch))
+    if not (folder / "MLmodel").exists():
+        raise InputError("that address is not a model's")
+    return folder
 
 
 def held_out(folder: Path) -> list[str]:
@@ -86,7 +78,9 @@ def _layout(about: Model) -> dict[str, Any]:
     schema = about.signature.inputs
     if not schema.is_tensor_spec() and schema.has_input_names():
         return {"columns": {spec.name: getattr(spec.type, "name", "any") for spec in schema.inputs}}
-    shape = schema.inputs[0].shape if schema.is_tensor_spec() else (-1, len(schema.inputs))
+    shape: Sequence[int] = (
+        schema.inputs[0].shape if schema.is_tensor_spec() else (-1, len(schema.inputs))
+    )
     kind = {"dtype": schema.numpy_types()[0]}
     if len(shape) == 2:
         return kind | {"width": shape[1]}
@@ -115,9 +109,5 @@ def _answers(model: Any, batch: Any) -> pd.DataFrame:
     except MlflowException as error:
         raise InputError(str(error).rpartition("Error: ")[2]) from None
     except ValueError as error:  # also the model's own InputError, which is not our class
-        raise InputError(_gist(error)) from None
+        raise InputError(str(error).strip()) from None
     return answers if isinstance(answers, pd.DataFrame) else pd.DataFrame({"class": list(answers)})
-
-
-def _gist(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:400]

@@ -4,9 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from hpo.workloads import cache
-from hpo.workloads.data.dataset import Dataset
-from hpo.workloads.data.splits import Split, take
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
@@ -14,6 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 import hpo
 from hpo.errors import InputError
 from hpo.loading import Source
+from hpo.workloads import cache
+from hpo.workloads.data.dataset import Dataset
+from hpo.workloads.data.splits import Split, take
 
 PARAMS = {"C": 100.0}
 

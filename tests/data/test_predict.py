@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import requests
-from hpo.workloads.tabular import Tabular
 
 import hpo
 from hpo.cli import main
 from hpo.tracking.model import save
+from hpo.workloads.tabular import Tabular
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "own_workloads"
 
@@ -93,7 +93,9 @@ def test_one_recording_in_any_format_gets_the_same_answer(tuned, predict, record
     model, x = model_of(results, "toy"), recordings["healthy"][2]
     expected = predict(model, data)[0].set_index("name").loc["healthy/run2.csv"]
     np.save(tmp_path / "new.npy", x)
-    pd.DataFrame({"ib": x[1], "ia": x[0]}).to_csv(tmp_path / "new.csv", sep=";", decimal=",")
+    pd.DataFrame({"ib": x[1], "spare": 0, "ia": x[0]}).to_csv(
+        tmp_path / "new.csv", sep=";", decimal=","
+    )
     for name in ("new.npy", "new.csv"):
         answer = predict(model, tmp_path / name)[0].iloc[0]
         assert answer.tolist() == [name, expected["class"], pytest.approx(expected["confidence"])]
@@ -150,7 +152,7 @@ def test_blocks_of_a_single_recording_are_named_and_scored_again(
     toy, recordings, write_folder, predict, tmp_path
 ):
     data = write_folder(tmp_path / "data", {k: v[-1:] for k, v in recordings.items()})
-    workload = toy(data=data, window=8, stride=4, channels=("Ib",))
+    workload = toy(data=data, window=8, stride=4, channels=("Ib",), rate=50)
     final = workload.finish(workload.prepare(workload.load(), map), {"C": 1}, hpo.Context())
     save(final, tmp_path / "model")
     answers, _ = predict(tmp_path / "model", data, "--held-out")
@@ -158,6 +160,8 @@ def test_blocks_of_a_single_recording_are_named_and_scored_again(
     np.testing.assert_allclose(
         answers["confidence"], np.max(final.diagnostics["probabilities"], 1), atol=1e-5
     )
+    pd.DataFrame({"t": np.arange(20) / 100, "Ib": 1}).to_csv(tmp_path / "fast.csv", index=False)
+    assert "100 Hz; the model needs 50" in predict(tmp_path / "model", tmp_path / "fast.csv")[1]
 
 
 @pytest.fixture

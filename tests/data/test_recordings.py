@@ -5,11 +5,11 @@ import zipfile
 
 import numpy as np
 import pytest
-from hpo.workloads.data import files
-from hpo.workloads.data.measured import windowed
 from scipy.io import savemat
 
 from hpo.errors import InputError
+from hpo.workloads.data import files
+from hpo.workloads.data.measured import windowed
 
 
 def load(path, window=20, stride=None, channels=None, rate=None):
@@ -82,6 +82,16 @@ def test_mat_structs_and_cell_arrays(tmp_path, recordings, write_folder):
     savemat(tmp_path / "nested.mat", {"all": nested, "fs": 500})
     assert_same(load(tmp_path / "nested.mat"), expected)
     assert load(tmp_path / "nested.mat").rate == 500
+    named = {
+        label: {f"run{n}": {"Ia": x[0], "Ib": x[1], "fs": 9} for n, x in enumerate(signals)}
+        for label, signals in plain.items()
+    }
+    savemat(tmp_path / "named.mat", named)
+    assert_same(load(tmp_path / "named.mat"), expected)
+    entries = [(x, label, 9) for label, signals in plain.items() for x in signals]
+    structs = np.array(entries, [("signal", object), ("label", object), ("fs", object)])
+    savemat(tmp_path / "structs.mat", {"data": structs})
+    assert_same(load(tmp_path / "structs.mat"), expected)
     cells = np.fromiter((x for signals in plain.values() for x in signals), object)
     variables = {"X": cells, "Y": np.repeat([1.0, 2, 3], 5), "classes": list("abc")}
     savemat(tmp_path / "cells.mat", variables)

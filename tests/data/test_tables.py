@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hpo.workloads.tabular import Tabular
 
 import hpo
 from hpo.errors import InputError
+from hpo.workloads.tabular import Tabular
 
 
 @pytest.fixture

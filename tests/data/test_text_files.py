@@ -2,12 +2,12 @@ import re
 
 import numpy as np
 import pytest
-from hpo.workloads.data import formats
-from hpo.workloads.data.channels import Channels
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpo.errors import InputError
+from hpo.workloads.data import formats
+from hpo.workloads.data.channels import Channels
 
 X = np.random.default_rng(0).normal(0, [[1], [2000]], (2, 30)).round(2)
 BODY = "".join(f"{a},{b}\n" for a, b in X.T)

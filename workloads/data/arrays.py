@@ -59,7 +59,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _plain(inner) for name, inner in value.items()}
     if isinstance(value, list) or getattr(value, "dtype", None) == np.dtype(object):
-        return [_plain(inner) for inner in value]
+        entries = [_plain(inner) for inner in value]
+        fields = entries[0] if entries and isinstance(entries[0], dict) else {}
+        if set(map(fold, fields)) & set(LABELS):  # a struct array, with an entry per recording
+            return {name: [entry[name] for entry in entries] for name in fields}
+        return entries
     return value
 
 
@@ -71,7 +75,7 @@ def unwrapped(variables: dict[str, Any]) -> tuple[dict[str, Any], list[str], flo
         if (value := pop(variables, CHANNELS)) is not None:
             names = texts(value, "channels")
         if (value := pop(variables, RATE)) is not None:
-            rates = np.unique(numeric(value))
+            rates = np.unique(numeric(np.asarray(value)))
             if len(rates) != 1 or not 0 < rates[0] < np.inf:
                 raise InputError(f"its rate should be one positive number, not {some(rates)}")
             rate = float(rates[0])

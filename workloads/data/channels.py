@@ -139,6 +139,7 @@ def aligned(
     recordings: list[Recording], like: tuple[int, Sequence[str], str] | None, by_name: bool
 ) -> list[Recording]:
     """All with the same channels in the same order: those of `like`, or else the commonest."""
+    spare = like is not None  # a model takes its channels from among more
     if like is None:
         count = Counter(len(r.x) for r in recordings).most_common(1)[0][0]
         first = max((r for r in recordings if len(r.x) == count), key=lambda r: bool(r.channels))
@@ -147,7 +148,8 @@ def aligned(
     result = []
     for one in recordings:
         if by_name and names and one.channels and one.channels != tuple(names):
-            if set(map(fold, names)) != set(map(fold, one.channels)):
+            wanted, present = set(map(fold, names)), set(map(fold, one.channels))
+            if not (wanted <= present if spare else wanted == present):
                 raise InputError(
                     f"{one.name} has the channels {some(one.channels)}, but {other} has "
                     f"{some(names)}. Rename them, or tune with `channels` to choose"

@@ -23,6 +23,8 @@ class Origin:
     item: str
     """What the items are, in the plural."""
     notes: tuple[str, ...]
+    rates: tuple[float, ...] = ()
+    """The sampling rates that the user and the files stated."""
 
     def named(self, examples: Index) -> list[str]:
         items = self.items[examples]

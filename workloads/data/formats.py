@@ -6,7 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import islice, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 from statistics import mode
 
 import numpy as np
@@ -227,12 +227,11 @@ def _sheet(
     if len(empty):
         rows = np.delete(np.arange(len(lines)), empty)
         columns, lines = [column.take(rows) for column in columns], lines[rows]
-    blank = pa.repeat("", len(lines)) if len(names) > len(columns) else None
+    columns += [pa.repeat("", len(lines)) for _ in names[len(columns) :]]
     sheet = Sheet([], [], lines, place, mark, commas)
-    for name, column in zip_longest(names, columns):
-        column = blank if column is None else column
+    for name, column in zip(chain(names, repeat("")), columns, strict=False):
         if name or str(column[0].as_py()).strip() or filled(column).any():
-            sheet.names.append(name or "")
+            sheet.names.append(name)
             sheet.columns.append(column)
             if not name and names and len(sheet.names) > 1 and not (used := filled(column)).all():
                 row = int(used.argmax())
@@ -278,7 +277,7 @@ def _excel(content: bytes, wanted: set[str], tab: str | None) -> Sheet:
     )
     best = [title for title, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
-        raise InputError(f"has several sheets ({some(best)}). Choose one with `sheet`")
+        raise InputError(f"has several sheets ({some(best)}). Keep one, or for a table set `sheet`")
     names, start = _header(tabs[best[0]][:HEAD], wanted)
     sheet = _sheet(names, *_transposed(tabs[best[0]][start:]), "row", "", True)
     sheet.notes += [f"Only the sheet {best[0]!r} was read"] * (len(tabs) > 1)

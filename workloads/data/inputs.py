@@ -14,7 +14,6 @@ from hpo.errors import InputError, at
 from . import files
 from .channels import Recording, aligned
 from .dataset import row_names
-from .measured import common_rate
 from .names import fold, position, some
 from .recordings import Reader
 from .tables import named, read_sheet
@@ -72,6 +71,7 @@ def _table(path: Path, layout: Mapping[str, Any]) -> Inputs:
 
 def _recordings(path: Path, layout: Mapping[str, Any], only: Sequence[str] | None) -> Inputs:
     chosen, window = layout.get("chosen", ()), layout.get("window", 1)
+    rates = layout.get("rates", ())
     reader = Reader(chosen, None if only else layout["count"])  # held-out names are as in tuning
     found = reader.read(path)
     with at(path):
@@ -83,12 +83,13 @@ def _recordings(path: Path, layout: Mapping[str, Any], only: Sequence[str] | Non
                 raise InputError(
                     f"{one.name} has {one.x.shape[1]:,} samples; the model needs {window:,}"
                 )
-        rate, expected = common_rate(found), layout.get("rate", 1)
-    notes = reader.remarks()
-    if rate and expected != 1 and abs(rate / expected - 1) > 0.02:
-        notes.append(f"Warning: the data says {rate:g} Hz, but the model knows {expected:g} Hz.")
+            if one.rate and rates and not np.isclose(one.rate, rates, rtol=0.02).any():
+                known = some(f"{rate:g}" for rate in rates)
+                raise InputError(
+                    f"{one.name} is sampled at {one.rate:g} Hz; the model needs {known}"
+                )
     labels = _spelt([one.label for one in found], layout)
-    return [one.name for one in found], [one.x for one in found], labels, notes
+    return [one.name for one in found], [one.x for one in found], labels, reader.remarks()
 
 
 def _selected(recordings: list[Recording], only: Sequence[str]) -> list[Recording]:

@@ -46,7 +46,7 @@ def windowed(
         counts = (sizes - window) // stride + 1
         with at(f"{counts.sum():,} windows of {window:,} samples, every {stride:,}"):
             files.check_size(4 * int(counts.sum()) * window * len(recordings[0].x))
-        rate = rate or common_rate(recordings)
+        rate = rate or _common_rate(recordings)
 
     x = np.concatenate([windows(recordings[r].x[:, a:b], window, stride) for r, _, a, b in pieces])
     source = np.repeat([r for r, *_ in pieces], counts)
@@ -77,11 +77,12 @@ def windowed(
         + (f"; {unused:.1%} of the samples fall in none." if unused else "."),
         *plan.notes(classes, grouped),
     ]
-    origin = Origin(items, np.array(names), outer, item, tuple(lines))
+    rates = set(filter(None, [rate, *(one.rate for one in recordings)]))
+    origin = Origin(items, np.array(names), outer, item, tuple(lines), tuple(sorted(rates)))
     return Signals(x, y[source], runs, classes, rate or 1.0, titles, None, origin)
 
 
-def common_rate(recordings: list[Recording]) -> float | None:
+def _common_rate(recordings: list[Recording]) -> float | None:
     known = sorted((one.rate, one.name) for one in recordings if one.rate)
     if known and known[-1][0] > 1.02 * known[0][0]:
         (low, first), (high, second) = known[0], known[-1]

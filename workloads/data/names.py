@@ -53,8 +53,9 @@ def numbered(
 
 def position(name: str, names: Sequence[str], kind: str) -> int:
     """Where `name` is; letter case matters only if it has to."""
-    found = [i for i, other in enumerate(names) if other == tidy(name)]
-    found = found or [i for i, other in enumerate(names) if fold(other) == fold(name)]
+    exact, folded = tidy(name), fold(name)
+    found = [i for i, other in enumerate(names) if other == exact]
+    found = found or [i for i, other in enumerate(names) if fold(other) == folded]
     if not found:
         raise unknown(kind, name, filter(None, names[:100]))
     if len(found) > 1:

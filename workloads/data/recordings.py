@@ -97,7 +97,10 @@ class Reader(Channels):
             raise InputError(f"has {some(variables) or 'nothing'}; it needs `signals` and `labels`")
         recordings: list[Recording] = []
         for parts, value in sorted(_leaves(variables), key=lambda e: list(map(natural, e[0]))):
-            if isinstance(value, np.ndarray) and value.dtype.kind != "U" and len(parts) > 1:
+            if isinstance(value, dict):
+                with at(".".join(parts)):
+                    recordings += _placed(parts, self.of_variables(value))
+            elif isinstance(value, np.ndarray) and value.dtype.kind != "U" and len(parts) > 1:
                 with at(".".join(parts)):
                     recordings += _placed(parts, [self.of_array(value, names, rate)])
             else:
@@ -132,10 +135,8 @@ class Reader(Channels):
                 found.append(self.of_array(signal, names, rate))
         titles = [f"recording {n + 1}" for n in range(len(found))] if len(found) > 1 else [file]
         nothing = [None] * len(found)
-        return [
-            Recording(one.x, one.channels, one.rate, *about)
-            for one, *about in zip(found, titles, labels or nothing, groups or nothing, strict=True)
-        ]
+        facts = zip(found, titles, labels or nothing, groups or nothing, strict=True)
+        return [Recording(r.x, r.channels, r.rate, name, y, group) for r, name, y, group in facts]
 
     def _stacked(self, signals: Array, labels: int) -> Array:
         """With recordings along the first axis."""
@@ -156,7 +157,10 @@ def _wrapping(found: list[File]) -> int:
 
 
 def _leaves(value: Any, parts: Parts = ()) -> Iterator[tuple[Parts, Any]]:
-    if not isinstance(value, dict | list):
+    """Below a class's field, a struct of vectors is one recording with named channels."""
+    inside = value.values() if isinstance(value, dict) and len(parts) > 1 else [{}]
+    vectors = not any(isinstance(v, dict | list) or np.ndim(v) > 1 for v in inside)
+    if vectors or not isinstance(value, dict | list):
         yield parts, value
         return
     for key, inner in value.items() if isinstance(value, dict) else enumerate(value, 1):

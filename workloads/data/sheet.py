@@ -25,8 +25,8 @@ _CLOCK = re.compile(
     r"|[a-zA-Z]{3,9} \d{1,2}, \d{4})(\D.*)?"
 )
 _COUNTER = re.compile(
-    r"(t|n|id|no|nr|row|index|unnamed|samples?|(date)?time(stamp)?|sec(onds?)?|zeit|temps|tiempo)"
-    r"([\W_].*)?",
+    r"t[\W_]*([mµu]?s(ec)?)?\W*|(n|id|no|nr)\.?"
+    r"|(row|index|unnamed|samples?|(date)?time(stamp)?|sec(onds?)?|zeit|temps|tiempo)([\W_].*)?",
     re.I,
 )
 
@@ -85,7 +85,7 @@ class Sheet:
             lines=np.tile(self.lines, count),
         )
         values = joined.numbers(0).reshape(count, -1)
-        for i in np.flatnonzero(~np.isfinite(values).all(1)):
+        for i in np.flatnonzero(~np.isfinite(values).all(1)).tolist():
             self.complete(i, values[i])
         return values
 

@@ -18,6 +18,7 @@ from .sheet import MISSING, Sheet, counts_rows
 from .splits import runs_per_class
 
 MAX_CATEGORIES = 30
+MAX_COLUMNS = 10_000
 _NO_NAME = r"(?i)|nan|#N/A|#\w+[!?]"
 
 
@@ -25,7 +26,10 @@ def read_sheet(path: Path, wanted: Sequence[str], tab: str | None) -> Sheet:
     if path.is_dir():
         raise InputError("is a folder, not a table")
     file = files.single(path)
-    return formats.read(file.content(), file.suffix, wanted, tab)
+    sheet = formats.read(file.content(), file.suffix, wanted, tab)
+    if len(sheet.names) > MAX_COLUMNS:
+        raise InputError(f"has {len(sheet.names):,} columns, and the limit is {MAX_COLUMNS:,}")
+    return sheet
 
 
 def labelled(
@@ -91,7 +95,8 @@ def _features(
             continue
         if not name:
             raise InputError(f"column {i + 1} has no name")
-        position(name, sheet.names, "column")
+        if name in table:
+            raise InputError(f"there is more than one column named {name!r}")
         if np.isnan(values).all():
             values, categories = _categories(sheet, i)
         if len(categories) == 1:
@@ -143,7 +148,7 @@ def _units(y: Index, groups: Index, classes: Sequence[str]) -> tuple[Index, Inde
     counts = [count for *_, count in pieces]
     outer, runs = (np.repeat(n, counts)[back] for n in plan.units([p[:2] for p in pieces]))
     rows = np.bincount(y)
-    for label in np.flatnonzero(runs_per_class(y, runs) < 3):
+    for label in np.flatnonzero(runs_per_class(y, runs) < 3).tolist():
         raise InputError(
             f"class {classes[label]!r} has only {rows[label]} row{'s' * int(rows[label] > 1)}: too "
             "few for training, validation and a test. Is it misspelt?"

@@ -32,7 +32,7 @@ class SignalFront:
     extractor: Callable[[Array], Array] | None = None
     names: tuple[str, ...] = ()
     chosen: tuple[int | str, ...] | None = None
-    rate: float = 1.0
+    rates: tuple[float, ...] = ()
 
     examples: ClassVar[str] = "windows"
 
@@ -43,7 +43,7 @@ class SignalFront:
             "window": self.window,
             "names": list(self.names),
             "chosen": list(self.chosen or ()),
-            "rate": self.rate,
+            "rates": list(self.rates),
         }
 
     def __call__(self, raw: Any) -> tuple[Array, Index]:
