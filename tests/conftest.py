@@ -1,3 +1,4 @@
+import contextlib
 import os
 import secrets
 import subprocess
@@ -52,7 +53,8 @@ class Project:
     def run(self, file=None, **options):
         """In this process. It needs the `cluster` fixture, or it would start a Ray each time."""
         defaults = {"out": self.out, "tracking_uri": "none"}
-        return hpo.run(file and self.path / file, **defaults | options)
+        with contextlib.chdir(self.path):
+            return hpo.run(file, **defaults | options)
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ def importance(records: Sequence[Record]) -> Importance | None:
     x = np.hstack(parts)
     x -= x.mean(axis=0)
     spare = len(y) - x.shape[1] - 1
-    if spare < len(y) / 2 or not y.any():
+    if spare < len(y) / 2 or np.allclose(y, 0):
         return None
     inverse = np.linalg.inv(x.T @ x + 1e-6 * np.eye(x.shape[1]))
     weights = inverse @ (x.T @ y)

@@ -6,17 +6,20 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 from filelock import FileLock
 
 from hpo.errors import HpoError
+from hpo.records import Study
 from hpo.running import fingerprint, study_files, urls
 from hpo.running.store import Store
 from hpo.tracking.connection import Connection
-from hpo.tracking.studies import Tracker
+from hpo.tracking.studies import Setup, Tracker
+from hpo.tracking.writers import Writers
 
 _POLL_SECONDS = 0.3
 _RETRY_SECONDS = 2.0
@@ -57,41 +60,46 @@ class _Copier:
         self._store, manifest = store, store.manifest
         self._connection = Connection(tracking_uri, store.folder.parent)
         self._tracker = Tracker(self._connection, manifest.name, manifest.id, manifest.versions)
-        self._open = [(e, study) for e in manifest.entries for study in e.studies(earlier=True)]
+        self._writers = Writers(self._connection)
+        self._open: list[tuple[Setup, Study]] = []
+        for entry in manifest.entries:
+            mark = fingerprint.digest(entry.identity["problem"])
+            setup = Setup(entry.info, entry.problem_settings, entry.identity, mark)
+            self._open += [(setup, study) for study in entry.studies(earlier=True)]
         self._has_trials = not all(entry.info.benchmark for entry in manifest.entries)
 
-    def catch_up(self) -> Iterator[int]:
-        """Yields after each record, with the number that are known to be missing."""
+    def catch_up(self) -> Generator[int, None, None]:
+        """Yields often, with the number of records that are known to be missing."""
         store, tracker = self._store, self._tracker
         if self._has_trials:
             store.storage.refresh()
-        work, still_open = [], []
-        for entry, study in self._open:
+        trials, changed, still_open = [], [], []
+        for setup, study in self._open:
             # The head first: once it says "finished", every trial is in the storage.
             head = study_files.read_head(store.study_folder(study))
-            revision = head and fingerprint.digest(head)
+            revision = fingerprint.digest(head) if head else None
             if not (head and head["finished"] and not head["error"]):
-                still_open.append((entry, study))
+                still_open.append((setup, study))
             elif tracker.revision(study) == revision:
                 continue
-            trials = [] if entry.info.benchmark else store.storage.trials(study)
-            missing = tracker.missing_trials(study, trials)
-            if missing or tracker.revision(study) != revision:
-                work.append((entry, study, missing, revision))
-        left = sum(len(missing) + 1 for _, _, missing, _ in work)
-        for entry, study, missing, revision in work:
-            details = {"identity": entry.identity, "settings": entry.problem_settings}
-            tracker.open_study(study, entry.info, details)
-            for trial in missing:
-                tracker.log_trial(study, trial)
-                yield (left := left - 1)
-            if tracker.revision(study) != revision:
-                record = store.record(study, entry.info.benchmark)
-                tracker.log_study(record, entry.info, store.study_folder(study), revision)
+            stored = [] if setup.info.benchmark else store.trials(study)
+            if missing := tracker.take_missing(study, stored):
+                tracker.open_study(study, setup)
+                trials += missing
+            if revision and tracker.revision(study) != revision:
+                changed.append((setup, study, revision))
+        left = len(trials) + len(changed)
+        with closing(self._writers.write(trials)) as counts:
+            for count in counts:
+                yield (left := left - count)
+        for setup, study, revision in changed:
+            record = store.record(study, setup.info.benchmark)
+            tracker.log_study(record, setup, store.study_folder(study), revision)
             yield (left := left - 1)
         self._open = still_open
 
     def conclude(self, running: bool) -> str:
+        self._writers.close()
         if not running:
             self.stop()
             self._tracker.log_comparison(self._store.folder)
@@ -154,11 +162,9 @@ class _Follower:
         with suppress(Exception):
             return copier.stop() if copier else None
 
-    def _until_orphaned(self, steps: Iterator[int]) -> Iterator[int]:
-        for left in steps:
-            if self._orphaned.is_set():
-                return
-            yield left
+    def _until_orphaned(self, steps: Generator[int, None, None]) -> Iterator[int]:
+        with closing(steps):
+            yield from takewhile(lambda _: not self._orphaned.is_set(), steps)
 
     def _tell(self, left: int) -> None:
         if self._finishing.is_set():

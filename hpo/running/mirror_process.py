@@ -1,7 +1,9 @@
 """The driver's side of the process that copies results to MLflow, whose faults stall nothing."""
 
 import json
+import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -57,7 +59,8 @@ class Mirror:
                 self._process.stdin.close()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_STOP_SECONDS)
-            self._process.kill()
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
     def _send(self, line: str) -> None:

@@ -28,6 +28,7 @@ class Connection:
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+        self.place = uri, out
         self._out, self._server = out, None
         self._database = None if uri else out / DATABASE
         if self._database:

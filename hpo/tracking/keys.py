@@ -3,9 +3,11 @@
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
+MAX_TEXT = 5000
 _MAX = 200
 
 
@@ -20,9 +22,13 @@ def safe_keys(names: tuple[str, ...]) -> dict[str, str]:
     }
 
 
-def rekeyed(items: Iterable[tuple[str, object]]) -> dict[str, object]:
-    mapping = dict(items)
-    return dict(zip(safe_keys(tuple(mapping)).values(), mapping.values(), strict=True))
+def rekeyed(values: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(zip(safe_keys(tuple(values)).values(), values.values(), strict=True))
+
+
+def texts(values: Mapping[str, Any]) -> dict[str, str]:
+    """As params or tags."""
+    return {key: str(value)[:MAX_TEXT] for key, value in rekeyed(values).items()}
 
 
 def _is_safe(name: str) -> bool:

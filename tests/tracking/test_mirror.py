@@ -29,7 +29,8 @@ def results(module_project, cluster):
         """
         import optuna
         def loss(trial):
-            x, kind = trial.suggest_float("x[0]", -9, 99), trial.suggest_categorical("a=b", ["u", 2])
+            x = trial.suggest_float("x[0]", -9, 99)
+            trial.suggest_categorical("a=b", ["u", 2])
             if trial.number == 3: raise ValueError("three")
             if trial.number == 4: raise optuna.TrialPruned
             return x * x

@@ -1,0 +1,72 @@
+"""Writing trial runs. MLflow's client is bound by one core, so a backlog gets more processes."""
+
+import logging
+import multiprocessing
+import os
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from functools import cache
+from pathlib import Path
+
+from hpo.tracking.connection import Connection
+from hpo.tracking.trials import MissingTrial
+
+_BACKLOG = 300  # takes longer to write than a process takes to start
+_CHUNK = 20
+_HELPERS = min((os.cpu_count() or 1) - 1, 3)
+
+
+class Writers:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._pool: ProcessPoolExecutor | None = None
+
+    def write(self, trials: Sequence[MissingTrial]) -> Generator[int, None, None]:
+        """Yields how many were written since the last time."""
+        if self._pool is None and _HELPERS and len(trials) > _BACKLOG:
+            spawn = multiprocessing.get_context("spawn")
+            self._pool = ProcessPoolExecutor(_HELPERS, spawn, _become_helper)
+        chunks = [trials[n : n + _CHUNK] for n in range(0, len(trials), _CHUNK)][::-1]
+        given: set[Future[int]] = set()
+        try:
+            while chunks or given:
+                while self._pool and len(chunks) > 1 and len(given) < 2 * _HELPERS:
+                    given.add(self._pool.submit(_help, *self._connection.place, chunks.pop()))
+                if chunks:
+                    yield _write(self._connection, chunks.pop())
+                done, given = wait(given, 0 if chunks else None, FIRST_COMPLETED)
+                yield sum(future.result() for future in done)
+        except BaseException:
+            # Whoever looks next at what MLflow holds must not race with a helper.
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        self._pool = None
+
+
+def _write(connection: Connection, trials: Sequence[MissingTrial]) -> int:
+    for trial in trials:
+        trial.write(connection.client)
+    return len(trials)
+
+
+_connect = cache(Connection)
+
+
+def _help(uri: str | None, out: Path, trials: Sequence[MissingTrial]) -> int:
+    return _write(_connect(uri, out), trials)
+
+
+def _become_helper() -> None:
+    logging.disable()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
