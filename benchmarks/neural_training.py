@@ -8,16 +8,16 @@ import time
 import warnings
 
 import torch
-from hpo.workloads.analog_filter.workload import BATCH, AnalogFilter
-from hpo.workloads.neural.scaling import Scaling
-from hpo.workloads.neural.training import threads
-from hpo.workloads.neural.workload import mean_distance
-from hpo.workloads.npc_inverter.networks import NpcNet, Parts
 from torch import nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
 import hpo
+from hpo.workloads.analog_filter.workload import BATCH, AnalogFilter
+from hpo.workloads.neural.scaling import Scaling
+from hpo.workloads.neural.training import descent, threads
+from hpo.workloads.neural.workload import mean_distance
+from hpo.workloads.npc_inverter.networks import NpcNet, Parts
 
 clock = time.perf_counter
 
@@ -116,12 +116,17 @@ def npc_step(scale, width, length, batch, repeats):
     x, y = torch.randn(batch, 3, length), torch.randint(19, (batch,))
     errors = map(difference, outcome(ours, x, y), outcome(plain, x, y))
 
-    def step(network, **options):
-        optimizer = torch.optim.Adam(network.parameters(), **options)
-        return lambda: (outcome(network, x, y), optimizer.step())
+    descend, optimizer = descent(ours), torch.optim.Adam(plain.parameters(), 1e-3)
+
+    def plain_step():
+        optimizer.zero_grad()
+        functional.cross_entropy(plain(x), y).backward()
+        optimizer.step()
 
     note = "outputs differ by {:.0e}, gradients by {:.0e}".format(*errors)
-    times = fastest(repeats, step(ours, fused=True), step(plain))
+    times = fastest(
+        repeats, lambda: descend(functional.cross_entropy(ours(x), y), 1e-3), plain_step
+    )
     row(f"DR-SE-NPCNet step, {scale}, batch {batch}", *times, note)
 
 

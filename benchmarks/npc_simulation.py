@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+
 from hpo.workloads.npc_inverter.circuit import BALANCING, CARRIER, Circuit, currents
 from hpo.workloads.npc_inverter.recordings import SETTLE
 from hpo.workloads.npc_inverter.workload import NpcInverter

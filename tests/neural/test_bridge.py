@@ -1,6 +1,7 @@
 import numpy as np
-from hpo.workloads.bridge import branch, step
 from scipy.optimize import brentq
+
+from hpo.workloads.bridge import branch, step
 
 
 def currents(star, i, v_out, v_in, e, a, b):

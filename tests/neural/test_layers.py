@@ -3,11 +3,12 @@ import copy
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
+
 from hpo.workloads.analog_filter.networks import Atfcnn
 from hpo.workloads.neural import convolution
 from hpo.workloads.neural.layers import gate_drop
 from hpo.workloads.npc_inverter.networks import VARIANTS, NpcNet
-from torch.nn import functional
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 

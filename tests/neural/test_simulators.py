@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+
 from hpo.workloads.analog_filter import circuit as biquad
 from hpo.workloads.analog_filter.workload import AnalogFilter
 from hpo.workloads.npc_inverter.circuit import DISTINCT, MODES, Circuit, currents

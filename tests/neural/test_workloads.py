@@ -9,15 +9,15 @@ from typing import get_args, get_type_hints
 import numpy as np
 import pytest
 import torch
+
+from hpo import Context, settings
+from hpo.errors import InputError
+from hpo.running.space import parse_space
 from hpo.workloads.analog_filter.workload import AnalogFilter
 from hpo.workloads.neural.layers import Network
 from hpo.workloads.neural.scaling import Scaling
 from hpo.workloads.neural.training import Recipe, TrainingFailed, train
 from hpo.workloads.npc_inverter.workload import NpcInverter
-
-from hpo import Context, settings
-from hpo.errors import InputError
-from hpo.running.space import parse_space
 
 FILTER = AnalogFilter(runs=20, epochs=2, final_epochs=2)
 INVERTER = NpcInverter(modes=("healthy", "Sa2", "Sb3"), runs=20, width=4, epochs=2, final_epochs=2)

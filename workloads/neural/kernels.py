@@ -4,6 +4,8 @@ Arrays are float32 and (time, columns), with a column per example and channel, s
 loop is long whatever the channel count. An array of no rows stands for one that is not wanted.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -16,8 +18,16 @@ compiled = njit(cache=True, error_model="numpy")
 @compiled
 def _per_column(values: Array, columns: int) -> Array:
     out = np.empty((columns // len(values), len(values)), np.float32)
-    out[:] = values
+    for example in range(len(out)):  # numba's broadcasting divides for every element
+        for channel in range(len(values)):
+            out[example, channel] = values[channel]
     return out.ravel()
+
+
+@compiled
+def _larger(a: Any, b: Any) -> Any:
+    """One vector instruction, unlike `max`. A NaN in `a` is passed on."""
+    return b if a < b else a
 
 
 @compiled
@@ -45,7 +55,7 @@ def norm_relu(u: Array, mean: Array, gain: Array, shift: Array, h: Array, pooled
     for t in range(steps):
         row = h[t] if len(h) else spare
         for i in range(columns):
-            row[i] = max((u[t, i] - m[i]) * a[i] + b[i], ZERO)
+            row[i] = _larger((u[t, i] - m[i]) * a[i] + b[i], ZERO)
             pooled[i] += row[i]
     pooled /= steps
 
@@ -92,18 +102,19 @@ def norm_relu_back(
 def relu_pool(u: Array, bias: Array, p: Array, mean: Array, peak: Array) -> Array:
     """p = relu(u + bias) pooled in pairs, with its mean and peak over time. Returns peak times."""
     steps, columns = p.shape
-    b, when = _per_column(bias, columns), np.zeros(columns, np.int32)
+    b, when = _per_column(bias, columns), np.zeros(columns, np.float32)
     mean[:] = 0
     peak[:] = 0
     for t in range(steps):
+        even, odd, row, now = u[2 * t], u[2 * t + 1], p[t], np.float32(t)
         for i in range(columns):
-            p[t, i] = max(max(u[2 * t, i], u[2 * t + 1, i]) + b[i], ZERO)
-            mean[i] += p[t, i]
+            row[i] = _larger(_larger(even[i], odd[i]) + b[i], ZERO)
         for i in range(columns):
-            earlier = when[i]
-            when[i] = np.int32(t) if p[t, i] > peak[i] else earlier
-            peak[i] = max(peak[i], p[t, i])
-    mean /= steps
+            when[i] = _larger(when[i], now * np.float32(row[i] > peak[i]))
+        for i in range(columns):
+            mean[i] += row[i]
+            peak[i] = _larger(row[i], peak[i])
+    mean *= np.float32(1 / steps)
     return when
 
 
@@ -117,7 +128,7 @@ def relu_pool_back(
     g, total = np.empty_like(each), np.zeros_like(each)
     for t in range(steps):
         for i in range(columns):
-            arriving = dp[t, i] + each[i] + dpeak[i] * np.float32(when[i] == t)
+            arriving = dp[t, i] + each[i] + dpeak[i] * np.float32(when[i] == np.float32(t))
             g[i] = arriving if p[t, i] > 0 else ZERO
             total[i] += g[i]
         for i in range(columns):

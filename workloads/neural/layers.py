@@ -147,7 +147,7 @@ class _GateDrop(torch.autograd.Function):
     def forward(ctx: Any, p: Tensor, gate: Tensor, least: int) -> Tensor:
         out = p.new_empty(p.transpose(0, 1).shape)
         if least:  # four draws per 64-bit number, several times faster than `bernoulli_`
-            bits = np.random.PCG64(int(torch.randint(2**62, ()))).random_raw(p.numel() // 4 + 1)
+            bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(p.numel() // 4 + 1)
             draws = np.asarray(bits).view(np.uint16)[: p.numel()].reshape(out.shape)
         else:
             draws = np.zeros(out.shape, np.uint16)

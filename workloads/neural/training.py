@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.optim.adam import adam
 
 from hpo.errors import HpoError
 from hpo.workload import Context
@@ -19,6 +21,14 @@ from .layers import Network
 from .scaling import Kind, Scaling
 
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises; a half cosine follows
+ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 Examples = tuple[Tensor, Tensor]
 
@@ -57,7 +67,6 @@ def train(
         network = build().to(device)
         watched = len(fold.validation) and (recipe.patience or fold.final)
         history = _epochs(network, training, validation if watched else None, recipe)
-        network.zero_grad()
         return NeuralClassifier(network.cpu().eval(), scaling, history)
 
     try:
@@ -105,9 +114,12 @@ def _epochs(
     network: Network, training: Examples, validation: Examples | None, recipe: Recipe
 ) -> dict[str, list[float]]:
     x, y = training
+    # Once glibc has freed a block this large it keeps smaller ones. Until then it hands each step's
+    # buffers back to the system, and faulting them in again takes up to a third of the step.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
     steps = math.ceil(len(x) / recipe.batch_size)
     rates = recipe.learning_rate * _schedule(steps * recipe.epochs).reshape(-1, steps)
-    optimizer = torch.optim.Adam(network.parameters(), fused=True)
+    descend = descent(network)
     # Its own stream, so that every model and every trial of a seed sees the same batches.
     shuffler = torch.Generator().manual_seed(torch.initial_seed() + 1)
     # On the CPU, overlap-save in float32 gains more than bfloat16, and needs the precision.
@@ -118,12 +130,9 @@ def _epochs(
         order, seen = torch.randperm(len(x), generator=shuffler).to(x.device), []
         network.train()
         for batch, rate in zip(order.tensor_split(steps), rates[epoch].tolist(), strict=True):
-            with torch.autocast(x.device.type, torch.bfloat16, mixed):
+            with torch.autocast("cuda", torch.bfloat16) if mixed else nullcontext():
                 out = network(x.index_select(0, batch)).float()
-            optimizer.param_groups[0]["lr"] = rate
-            optimizer.zero_grad()
-            functional.cross_entropy(out, y[batch]).backward()
-            optimizer.step()
+            descend(functional.cross_entropy(out, y.index_select(0, batch)), rate)
             seen.append(out.detach())
 
         # The only place where the loop waits for the device.
@@ -147,6 +156,23 @@ def _epochs(
     if kept is not None:
         network.load_state_dict(kept)
     return history
+
+
+def descent(network: Network) -> Callable[[Tensor, float], None]:
+    """A function that takes one Adam step down a loss, at a given learning rate.
+
+    The class `torch.optim.Adam` costs a tenth of a small step, and seconds of imports per worker.
+    """
+    weights: list[Tensor] = list(network.parameters())
+    means, squares = ([torch.zeros_like(w) for w in weights] for _ in range(2))
+    steps = [w.new_zeros(()) for w in weights]
+
+    def descend(loss: Tensor, rate: float) -> None:
+        gradients = [g.contiguous() for g in torch.autograd.grad(loss, weights)]
+        with torch.no_grad():
+            adam(weights, gradients, means, squares, [], steps, fused=True, lr=rate, **ADAM)
+
+    return descend
 
 
 def _schedule(steps: int) -> np.ndarray:
