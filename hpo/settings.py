@@ -1,7 +1,7 @@
 """Settings are frozen dataclasses. This builds one from what the user wrote, and back."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -22,11 +22,25 @@ def values(instance: object) -> dict[str, Any]:
     return {f.name: getattr(instance, f.name) for f in fields(instance)}
 
 
+def spelled(word: Any, known: Collection[Any]) -> Any:
+    """The known word that differs from this one in letter case alone, or else this one."""
+    same = [other for other in known if str(other).lower() == str(word).lower()]
+    return same[0] if len(same) == 1 else word
+
+
+def respelled(given: Mapping[Any, Any], known: Collection[str]) -> dict[Any, Any]:
+    found = {spelled(key, known): value for key, value in given.items()}
+    if len(found) < len(given):
+        raise InputError("a key is there twice, in different letter case")
+    return found
+
+
 def build(cls: type[T], given: Mapping[str, Any], base: Path = Path()) -> T:
     """Check names and types, then construct. A `Path` setting must exist, relative to `base`."""
     known = {f.name: f for f in fields(cls)}
     hints = get_type_hints(cls)
     checked = {}
+    given = respelled(given, known)
     for name, value in given.items():
         if name not in known:
             raise unknown("key", name, known)
@@ -43,6 +57,9 @@ def build(cls: type[T], given: Mapping[str, Any], base: Path = Path()) -> T:
 
 def convert(value: Any, hint: Any, base: Path = Path()) -> Any:
     """`value` as the type `hint`."""
+    if isinstance(value, str):
+        kinds = [kind for kind in (hint, *get_args(hint)) if get_origin(kind) is Literal]
+        value = spelled(value, [word for kind in kinds for word in get_args(kind)])
     if get_origin(hint) is Literal and value not in get_args(hint):
         raise unknown("value", value, map(str, get_args(hint)))
     if isinstance(value, bool) and {hint, *get_args(hint)} & {int, float, bool} in _NUMBERS:

@@ -1,6 +1,7 @@
 """The `hpo` command. Each subcommand's module has `add_arguments` and `main`, and imports late."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -31,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"hpo.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(main=module.main)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Slurm and Kubernetes end a job this way, and it deserves the same tidy stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

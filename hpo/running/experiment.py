@@ -81,7 +81,8 @@ def read_experiment(
         return _parse({**(source or {}), **overrides}, Path.cwd())
     path = settings.existing(Path(source), Path.cwd())
     with at(source):
-        return _parse({"name": path.stem, **read_mapping(path), **overrides}, path.parent)
+        given = settings.respelled(read_mapping(path), [f.name for f in settings.fields(_File)])
+        return _parse({"name": path.stem, **given, **overrides}, path.parent)
 
 
 def _parse(given: Mapping[str, Any], base: Path) -> Experiment:
@@ -129,7 +130,8 @@ def _entries(key: str, given: Any) -> list[tuple[str, Any]]:
 
 
 def _optimizer(entry: Any, parallel: int | None, base: Path) -> tuple[str, Method]:
-    given = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+    given = entry if isinstance(entry, Mapping) else {"name": entry}
+    given = settings.respelled(given, ["name", "label"])
     name, label = given.pop("name", None), given.pop("label", None)
     if not isinstance(name, str):
         raise InputError(f"expected a name, or {{name: ..., setting: ...}}; got {entry!r}")

@@ -58,9 +58,10 @@ class Manifest:
     @classmethod
     def loads(cls, text: bytes) -> "Manifest":
         content = read_versioned(text)
-        for entry in content["entries"]:
+        entries = content.pop("entries")
+        for entry in entries:
             entry["info"] = ProblemInfo(**entry["info"] | {"notes": tuple(entry["info"]["notes"])})
-        return cls(**content | {"entries": [Entry(**entry) for entry in content["entries"]]})
+        return cls(entries=[Entry(**entry) for entry in entries], **content)
 
 
 def read_versioned(text: bytes) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from hpo.running.store import Store
 # Longer than any time-out of MLflow's client, so it only ends a process that hangs.
 _SILENCE_SECONDS = 90.0
 _STOP_SECONDS = 1.5
+_NICENESS = 15  # that of Ray's workers, which it must not crowd out
 NOWHERE = "none"
 
 
@@ -34,8 +35,10 @@ class Mirror:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                start_new_session=True,  # Ctrl-C is the driver's to handle
+                process_group=0,  # Ctrl-C is the driver's to handle
             )
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, _NICENESS)
         # URLs may hold passwords, and other users can read a command line.
         self._send(json.dumps([self._store.storage_url, self._tracking_uri]))
         threading.Thread(target=self._listen, args=[self._process], daemon=True).start()

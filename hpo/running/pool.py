@@ -129,7 +129,8 @@ class Pool:
 
     def _on(self, node: str, function: Callable[[str], Any], argument: str) -> Any:
         there = NodeAffinitySchedulingStrategy(node, soft=False)
-        return ray.remote(num_cpus=0, scheduling_strategy=there)(function).remote(argument)
+        task: Any = ray.remote(function)
+        return task.options(num_cpus=0, scheduling_strategy=there).remote(argument)
 
     def _scale(self) -> None:
         now = time.monotonic()

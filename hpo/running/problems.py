@@ -20,6 +20,7 @@ from hpo.workload import Direction, Params, Workload
 
 Budget = int | Literal["official"]
 Seeds = int | list[int]
+_KINDS = ("benchmark", "workload", "objective")
 
 
 @dataclass(frozen=True)
@@ -115,13 +116,13 @@ def parse_problem(entry: Any, base: Path) -> list[Problem]:
         entry = {"benchmark" if benchmarks.expand(entry) else kind: entry}
     if not isinstance(entry, Mapping):
         raise InputError(f"expected a name or a mapping; got {entry!r}")
-    kinds = [kind for kind in ("benchmark", "workload", "objective") if kind in entry]
+    rest = settings.respelled(entry, _KINDS)
+    kinds = [kind for kind in _KINDS if kind in rest]
     if len(kinds) != 1:
         raise InputError(
             "needs exactly one of the keys benchmark, workload and objective; "
             f"it has {', '.join(map(str, entry)) or 'none'}"
         )
-    rest = dict(entry)
     name = rest.pop(kinds[0])
     if not isinstance(name, str):
         raise InputError(f"{kinds[0]} must be a name; got {name!r}")
@@ -156,6 +157,7 @@ def _objective(name: str, given: dict[str, Any], base: Path) -> Problem:
 
 def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
     known = installed("hpo.workloads")
+    name = settings.spelled(name, known)
     if name not in known and ":" not in name and not name.endswith(".py"):
         raise unknown("problem", name, [*known, *benchmarks.names()])
     source = known.get(name) or Source.parse(name, base)
@@ -166,6 +168,7 @@ def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
         raise InputError(f"{source} must define {', '.join(sorted(cls.__abstractmethods__))}")
     own = [f.name for f in settings.fields(cls)]
     common = [f.name for f in settings.fields(TrialOptions) if f.name not in own]
+    given = settings.respelled(given, own + common)
     if stray := [key for key in given if key not in own + common]:
         raise unknown("key", stray[0], own + common)
     variant = {key: value for key, value in given.items() if key in own}

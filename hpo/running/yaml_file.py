@@ -1,5 +1,6 @@
 """Reading the YAML files that users write: experiments and search spaces."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from hpo.errors import InputError
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 500_000
+# Text copied from a web page has no-break spaces where YAML needs plain ones.
+_PASTED_SPACES = re.compile(rb"(?m)^(?:[ -]|\xc2\xa0)+|[:,]\xc2\xa0")
 
 
 class _Constructor(SafeConstructor):
@@ -29,7 +32,7 @@ def read_mapping(path: Path) -> dict[Any, Any]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
-        content = yaml.load(path.read_bytes())
+        content = yaml.load(_PASTED_SPACES.sub(_plain_spaces, path.read_bytes()))
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
@@ -42,6 +45,10 @@ def read_mapping(path: Path) -> dict[Any, Any]:
         raise InputError("should hold lines of the form `key: value`")
     _check_size(content)
     return content
+
+
+def _plain_spaces(found: re.Match[bytes]) -> bytes:
+    return found[0].replace(b"\xc2\xa0", b" ")
 
 
 def _check_size(content: Any) -> None:

@@ -15,10 +15,16 @@ def sqlite_uri(path: Path) -> str:
 
 
 def studies_page(server: str, experiment: str) -> str:
-    # An experiment's bare link opens a page for generative models.
-    return f"{server}/#/experiments/{experiment}/runs"
+    return f"{server}/{_runs(experiment, 'best_value', ascending=True)}"
 
 
-def trials_link(experiment: str, study: str) -> str:
+def trials_link(experiment: str, study: str, direction: str) -> str:
+    """The best trial comes first."""
     search = quote(f"tags.study = '{study}'")
-    return f"#/experiments/{experiment}/runs?searchFilter={search}"
+    return f"{_runs(experiment, 'value', direction == 'minimize')}&searchFilter={search}"
+
+
+def _runs(experiment: str, metric: str, ascending: bool) -> str:
+    # A bare link opens pages for generative models, and shows a metric only if sorted by it.
+    order = f"orderByKey=metrics.%60{metric}%60&orderByAsc={str(ascending).lower()}"
+    return f"#/experiments/{experiment}/runs?workflowType=machine_learning&{order}"

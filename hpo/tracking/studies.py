@@ -95,10 +95,12 @@ class Tracker:
             tags["versions"] = ", ".join(f"{name} {v}" for name, v in self._versions.items())
             tags["fingerprint"] = setup.fingerprint
             if not setup.info.benchmark:
-                link = trials_link(self._trials_experiment, key)
+                link = trials_link(self._trials_experiment, key, setup.info.direction)
                 tags["mlflow.note.content"] = f"[The trials of this study]({link})"
-            self._create(key, f"{study.optimizer} on {study.problem}, seed {study.seed}", tags)
+            self._create(key, f"{study.optimizer} seed {study.seed} on {study.problem}", tags)
         run = self._runs[key]
+        if run.status == "FAILED":
+            self._client.set_tag(run.id, "error", "")
         if run.status in ("KILLED", "FAILED"):
             self._client.update_run(run.id, "RUNNING")
             run.status, run.revision = "RUNNING", None

@@ -44,12 +44,21 @@ def test_a_file_is_read_as_yaml_1_2(project):
     assert {(p.budget, tuple(p.seeds)) for p in experiment.pairings} == {(100, (0, 1))}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows_means_the_same(project, encoding):
+@pytest.mark.parametrize(
+    "saved",
+    [
+        GOOD.replace("\n", " \r\n").encode("utf-8-sig"),
+        GOOD.encode("utf-16"),
+        GOOD.replace(" ", "\N{NO-BREAK SPACE}").encode(),
+        GOOD.replace("int", "INT").replace("budget", "Budget").replace("ihba", "IHBA").encode(),
+    ],
+    ids=["windows", "utf-16", "pasted", "letter-case"],
+)
+def test_a_file_as_people_save_it_means_the_same(project, saved):
     clean = read_experiment(project.write("a.yaml", GOOD), {})
-    (project.path / "b.yaml").write_bytes(GOOD.replace("\n", " \r\n").encode(encoding))
-    saved = read_experiment(project.path / "b.yaml", {})
-    assert [p.identity for p in saved.pairings] == [p.identity for p in clean.pairings]
+    (project.path / "b.yaml").write_bytes(saved)
+    found = read_experiment(project.path / "b.yaml", {})
+    assert [p.identity for p in found.pairings] == [p.identity for p in clean.pairings]
 
 
 @pytest.mark.parametrize(

@@ -168,12 +168,13 @@ def test_two_clicks_lead_from_the_link_to_a_studys_trials_and_populations(result
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1600, "height": 1200})
         page.goto(served.page(NAME))
-        page.get_by_role("link", name=f"{LABEL} on train.py:loss, seed 0").click()
+        page.get_by_role("link", name=f"{LABEL} seed 0 on train.py:loss").click()
         page.get_by_role("tab", name="Artifacts").click()
         expect(page.get_by_text("populations", exact=True)).to_be_visible(timeout=30_000)
         page.go_back()
-        page.get_by_role("link", name="The trials of this study").click()
-        expect(page.get_by_text("20 matching runs")).to_be_visible(timeout=30_000)
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="The trials of this study").click()
+        expect(opened.value.get_by_text("20 matching runs")).to_be_visible(timeout=30_000)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
