@@ -124,6 +124,9 @@ def _file(workload: str) -> Path:
 
 _C = {"low": 0.1, "high": 1e5, "log": True}
 _BPNN = {"hidden1": 21, "pretrain_epochs": 0}
+_WEIGHTS = {
+    f"w{i}": w for i, w in enumerate(np.random.default_rng(0).uniform(-1, 1, BPNN_WEIGHTS).tolist())
+}
 MODELS = {
     "hkelm": Model(
         _file("charging-module"),
@@ -143,7 +146,7 @@ MODELS = {
     "dbn": Model(_file("pwm-rectifier"), {"hidden1": 42, "hidden2": 10}, _network),
     "bpnn": Model({"hidden1": {"low": 4, "high": 100, "type": "int"}}, _BPNN, _network),
     "bpnn-weights": Model(
-        {f"w{i}": {"low": -1.0, "high": 1.0} for i in range(BPNN_WEIGHTS)}, _BPNN, _network
+        {name: {"low": -1.0, "high": 1.0} for name in _WEIGHTS}, _BPNN | _WEIGHTS, _network
     ),
     "boosted-trees": Model(
         _file("rotor-bars"),
