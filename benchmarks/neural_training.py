@@ -165,7 +165,7 @@ def main():
     print("|---|---|---|---|---|")
     with threads(1):
         npc_step("paper", 32, 2000, 16, 2)
-        npc_step("quick", 8, 100, 32, 10)
+        npc_step("quick", 8, 50, 32, 10)
         # The corners and the middle of the search space: filters, filters and kernel.
         for filters, kernel in ((16, 64), 2), ((40, 160), 5), ((64, 256), 8):
             atfcnn_trial(AnalogFilter(), filters, kernel, 2)

@@ -38,7 +38,7 @@ def ngspice(circuit, mode, times):
         nodes, wanted = ["p", f"{leg}u", leg, f"{leg}l", "n"], f"ref{leg}"
         gates = [f"{wanted} upper", f"{wanted} lower", f"upper {wanted}", f"lower {wanted}"]
         lines += [
-            f"V{leg} {wanted} 0 sin(0 {circuit.index} {circuit.frequency} 0 0 {degrees})",
+            f"V{leg} {wanted} 0 sin(0 {circuit.modulation} {circuit.frequency} 0 0 {degrees})",
             f"D{leg}u 0 {leg}u diode",
             f"D{leg}l {leg}l 0 diode",
             f"R{leg} {leg} {leg}m {circuit.resistance}",

@@ -6,5 +6,5 @@ problems:
   - {workload: analog-filter, label: gaussian}
   - {workload: analog-filter, label: uniform, tolerances: uniform, seeds: 3}
 optimizers: [ecwgeo, untuned]
-budget: 20
+budget: 16
 seeds: 5

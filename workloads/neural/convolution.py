@@ -9,6 +9,9 @@ matrix product than as an FFT. The method is chosen by counting operations, neve
 that a seed always gives the same result.
 """
 
+# PyTorch gives `Function.apply` no types.
+# mypy: allow-untyped-calls
+
 import math
 from collections.abc import Iterator
 from functools import lru_cache

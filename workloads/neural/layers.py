@@ -1,5 +1,8 @@
 """Layers on (time, batch, channels). Each is plain PyTorch, with a fused twin for CPU training."""
 
+# PyTorch gives `Function.apply` no types.
+# mypy: allow-untyped-calls
+
 from collections.abc import Iterator
 from typing import Any
 

@@ -23,7 +23,7 @@ class Circuit(NamedTuple):
     """SI units. The paper's parameter table was not available, so these values are assumed."""
 
     voltage: float = 200.0
-    index: float = 0.8
+    modulation: float = 0.8
     frequency: float = 50.0
     resistance: float = 10.0
     inductance: float = 5e-3
@@ -56,7 +56,7 @@ def currents(circuit: Circuit, mode: str, settle: float, samples: int, rate: flo
 @njit(cache=True, error_model="numpy")
 def _run(
     voltage: float,
-    index: float,
+    modulation: float,
     frequency: float,
     resistance: float,
     inductance: float,
@@ -80,7 +80,7 @@ def _run(
     period, angle = round(1 / (CARRIER * DT)), 2 * math.pi * frequency * DT
     carrier = 1 - np.abs(2 * (np.arange(period) + 0.5) / period - 1)
     # Phasors of the references at the middle of a step, turned on by one product per step.
-    reference = index * np.exp(1j * (phase + angle / 2 - 2 * math.pi / 3 * np.arange(3)))
+    reference = modulation * np.exp(1j * (phase + angle / 2 - 2 * math.pi / 3 * np.arange(3)))
     turn = complex(math.cos(angle), math.sin(angle))
     i, v_out, v_in, e, levels = np.zeros((5, 3))
     out, imbalance = np.empty((3, samples)), 0.0  # upper minus lower capacitor voltage

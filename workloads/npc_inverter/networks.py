@@ -61,7 +61,7 @@ class NpcNet(Network):
         widths = [channels, *(width * 2**i for i in range(len(KERNELS)))]
         self.full_resolution = parts.full_resolution
         self.blocks = nn.ModuleList(
-            Block(*widths[i : i + 2], kernel, dilation if parts.full_resolution else 1, parts)
+            Block(widths[i], widths[i + 1], kernel, dilation if self.full_resolution else 1, parts)
             for i, (kernel, dilation) in enumerate(zip(KERNELS, DILATIONS, strict=True))
         )
         self.head = nn.Sequential(nn.Dropout(DROPOUT), nn.Linear(widths[-1], classes))

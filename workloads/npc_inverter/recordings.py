@@ -16,7 +16,7 @@ SPREAD = 0.03  # voltage, load and capacitance differ by up to this share from r
 # What a mixed condition changes, and its four levels. The loads are 25, 50, 75 and 100%.
 LEVELS = {
     "load": ("resistance", (40.0, 20.0, 40 / 3, 10.0)),
-    "modulation": ("index", (0.6, 0.7, 0.8, 0.9)),
+    "modulation": ("modulation", (0.6, 0.7, 0.8, 0.9)),
     "voltage": ("voltage", (160.0, 560 / 3, 640 / 3, 240.0)),
     "frequency": ("frequency", (30.0, 40.0, 50.0, 60.0)),
 }
@@ -44,7 +44,7 @@ class Recorder:
         return Circuit(**{name: levels[run % len(levels)]})
 
     def _window(self, mode: str, run: int) -> Array:
-        rng = np.random.default_rng([SEED, MODES.index(mode), run])
+        rng = np.random.default_rng([SEED, MODES.modulation(mode), run])
         circuit = self.circuit(run)
         varied = {
             name: getattr(circuit, name) * rng.uniform(1 - SPREAD, 1 + SPREAD)

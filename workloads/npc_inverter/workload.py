@@ -34,7 +34,7 @@ class Size(NamedTuple):
     width: int
 
 
-SIZES = {"quick": Size(100, 2_500, 8), "paper": Size(2_000, 20_000, 32)}
+SIZES = {"quick": Size(50, 1_250, 8), "paper": Size(2_000, 20_000, 32)}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class NpcInverter(NeuralDiagnosis):
 
     default_window: ClassVar[int] = 128
     trial_effort: ClassVar[Effort] = Effort(30, 5_000)
-    final_effort: ClassVar[Effort] = Effort(60, 14_000)
+    final_effort: ClassVar[Effort] = Effort(60, 10_000)
     not_simulated: ClassVar[tuple[str, ...]] = (
         *NeuralDiagnosis.not_simulated,
         "width",
