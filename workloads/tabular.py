@@ -14,6 +14,18 @@ from .data.splits import Fold, Split
 from .estimators import tuning
 from .pipeline import Classifier
 
+EXTRA_TREES_SPACE = {
+    "max_features": {"low": 0.1, "high": 1.0},
+    "min_samples_leaf": {"low": 1, "high": 10, "type": "int", "log": True},
+    "criterion": ["gini", "entropy"],
+}
+EXTRA_TREES = {
+    "n_estimators": 100,
+    "max_features": "sqrt",
+    "min_samples_leaf": 1,
+    "criterion": "gini",
+}
+
 
 @dataclass(frozen=True)
 class Tabular(Classification):
@@ -26,7 +38,7 @@ class Tabular(Classification):
     ignore: tuple[str, ...] | str = ()
     """Columns that the model must not see."""
     sheet: str | None = None
-    model: Literal["boosted-trees", "hkelm", "dbn"] = "boosted-trees"
+    model: Literal["boosted-trees", "extra-trees", "hkelm", "dbn"] = "boosted-trees"
     folds: int = 4
     """For cross-validation; 1 for a single hold-out."""
 
@@ -38,10 +50,12 @@ class Tabular(Classification):
             raise InputError("folds must be at least 1")
 
     def space(self) -> Mapping[str, Any] | Path:
-        return tuning.MODELS[self.model].space
+        return EXTRA_TREES_SPACE if self.model == "extra-trees" else tuning.MODELS[self.model].space
 
     def untuned(self) -> Params:
-        return dict(tuning.MODELS[self.model].untuned)
+        return dict(
+            EXTRA_TREES if self.model == "extra-trees" else tuning.MODELS[self.model].untuned
+        )
 
     def load(self) -> Dataset:
         from .data.tables import labelled
@@ -53,4 +67,9 @@ class Tabular(Classification):
         return split.folds(self.folds) if self.folds > 1 else [split.holdout()]
 
     def fit(self, fold: Fold, params: Params, context: Context) -> Classifier:
+        if self.model == "extra-trees":
+            from sklearn.ensemble import ExtraTreesClassifier
+
+            trees = ExtraTreesClassifier(**params, random_state=context.seed % 2**32)
+            return trees.fit(fold.x, fold.y)
         return tuning.fit(self.model, fold, params, context)

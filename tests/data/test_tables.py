@@ -89,7 +89,7 @@ def test_what_is_wrong_is_named(cell, settings, message, load, table):
         load(table, **settings)
 
 
-@pytest.mark.parametrize("model", ["boosted-trees", "hkelm", "dbn"])
+@pytest.mark.parametrize("model", ["boosted-trees", "extra-trees", "hkelm", "dbn"])
 def test_each_model_learns_and_classifies_raw_rows(model, table, tmp_path):
     table.to_csv(path := tmp_path / "t.csv", index=False)
     workload = Tabular(data=path, label="fault", group="machine", model=model, folds=2)
