@@ -6,6 +6,7 @@ import json
 import logging
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import metadata
@@ -40,7 +41,8 @@ def save(final: Final, folder: Path, sources: Sequence[Path] = ()) -> None:
     if not hasattr(model, "predict"):
         raise InputError(f"the final model, a {type(model).__name__}, has no `predict` method")
     layout, example = getattr(model, "layout", {}), final.example
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         (data := Path(scratch, "model")).mkdir()
         with gzip.open(data / served.PICKLE, "wb", compresslevel=1) as file:
             pickler = _Pickler(file)
