@@ -44,7 +44,7 @@ class Recorder:
         return Circuit(**{name: levels[run % len(levels)]})
 
     def _window(self, mode: str, run: int) -> Array:
-        rng = np.random.default_rng([SEED, MODES.modulation(mode), run])
+        rng = np.random.default_rng([SEED, MODES.index(mode), run])
         circuit = self.circuit(run)
         varied = {
             name: getattr(circuit, name) * rng.uniform(1 - SPREAD, 1 + SPREAD)
