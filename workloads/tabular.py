@@ -38,7 +38,7 @@ class Tabular(Classification):
     ignore: tuple[str, ...] | str = ()
     """Columns that the model must not see."""
     sheet: str | None = None
-    model: Literal["boosted-trees", "extra-trees", "hkelm", "dbn"] = "boosted-trees"
+    model: Literal["extra-trees", "boosted-trees", "hkelm", "dbn"] = "extra-trees"
     folds: int = 4
     """For cross-validation; 1 for a single hold-out."""
 
