@@ -2,8 +2,11 @@
 
 import importlib
 import importlib.util
+import os
+import re
 import sys
 import traceback
+from contextlib import chdir
 from dataclasses import dataclass
 from functools import reduce
 from importlib.metadata import entry_points
@@ -20,29 +23,39 @@ _imported: dict[str, tuple[Path, bytes]] = {}
 
 @dataclass(frozen=True)
 class Source:
-    """Where a class or function lives. `file` is None for an importable module."""
+    """Where a class or function lives. `file` is None for an installed module."""
 
     module: str
     attribute: str
     file: Path | None = None
+    base: Path = Path()
+    """The experiment's folder. A file is imported from within it."""
 
     @classmethod
     def parse(cls, text: str, base: Path = Path()) -> "Source":
         place, _, attribute = text.rpartition(":" if ":" in text else ".")
         if not place or not attribute or text.endswith(".py"):
             raise InputError(f"{text!r} should look like file.py:name or package.module:name")
-        if place.endswith(".py"):
-            file = existing(Path(place), base)
-            return cls(file.stem, attribute, file)
-        beside = (base / f"{place}.py").resolve()
-        return cls(place, attribute, beside if beside.is_file() else None)
+        base = base.resolve()
+        if not place.endswith(".py"):
+            local = base / f"{place.replace('.', '/')}.py"
+            return cls(place, attribute, local, base) if local.is_file() else cls(place, attribute)
+        file = existing(Path(place), base)
+        module = file.stem.replace(".", "_")
+        if file.is_relative_to(base) and re.search(rb"(?m)^\s*from \.", file.read_bytes()):
+            module = ".".join([*file.parent.relative_to(base).parts, module])
+        return cls(module, attribute, file, base)
+
+    @property
+    def roots(self) -> list[Path]:
+        """The folders from which a file may import."""
+        return list(dict.fromkeys([self.file.parent, self.base])) if self.file else []
 
     def load(self) -> Any:
-        """Import it. A file may import the files beside it."""
         try:
-            module = _import_file(self.file) if self.file else importlib.import_module(self.module)
+            module = self._import(self.file) if self.file else importlib.import_module(self.module)
         except (Exception, SystemExit) as error:
-            raise InputError(f"{self} does not import: {_cause(error, self.file)}") from error
+            raise InputError(f"{self} does not import: {self._cause(error)}") from error
         try:
             return reduce(getattr, self.attribute.split("."), module)
         except AttributeError:
@@ -52,62 +65,70 @@ class Source:
     def __str__(self) -> str:
         return f"{self.file.name if self.file else self.module}:{self.attribute}"
 
+    def _import(self, file: Path) -> ModuleType:
+        roots = [str(root) for root in self.roots]
+        _forget_stale(self.roots)
+        sys.path[:] = [*roots, *(path for path in sys.path if path not in roots)]
+        importlib.invalidate_caches()
+
+        name = self.module
+        if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(file):
+            name = f"_hpo_{name}"  # the user's code.py or random.py must not replace Python's
+        if name in sys.modules and sys.modules[name].__file__ == str(file):
+            return sys.modules[name]
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec is not None
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            with chdir(self.base):
+                # Compiled afresh: cached bytecode misses an edit of equal length within a second.
+                exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+        finally:
+            for new, path in _modules_under(self.roots).items():
+                _imported.setdefault(new, (path, path.read_bytes()))
+        return module
+
+    def _cause(self, error: BaseException) -> str:
+        """The error in one line, with the last line of the user's code that led to it."""
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).parent in self.roots]
+        place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        return f"{type(error).__name__}: {error}{place}"
+
 
 def installed(group: str) -> dict[str, Source]:
     """What installed packages offer under an entry-point group, by name."""
     return {point.name: Source(point.module, point.attr) for point in entry_points(group=group)}
 
 
-def _import_file(file: Path) -> ModuleType:
-    folder = file.parent
-    _forget_stale(folder)
-    if str(folder) in sys.path:
-        sys.path.remove(str(folder))
-    sys.path.insert(0, str(folder))
-    importlib.invalidate_caches()
+def _modules_under(roots: list[Path]) -> dict[str, Path]:
+    """The loaded modules that were found by their name in one of these folders."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        top = name.removeprefix("_hpo_").partition(".")[0]
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if top == "hpo" or not isinstance(file, str) or not file.endswith(".py"):
+            continue
+        starts = tuple(f"{root}{os.sep}{top}{end}" for root in roots for end in (".", os.sep))
+        if file.startswith(starts) and top != "__main__" and os.path.exists(file):
+            found[name] = Path(file)
+    return found
 
-    name = file.stem.replace(".", "_")
-    if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(file):
-        name = f"_hpo_{name}"  # the user's code.py or random.py must not replace Python's
-    if name in sys.modules and sys.modules[name].__file__ == str(file):
-        return sys.modules[name]
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec is not None
-    before = set(sys.modules)
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        # Compiled afresh: cached bytecode misses an edit of equal length within one second.
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    except BaseException:
+
+def _forget_stale(roots: list[Path]) -> None:
+    """Drop the user's modules if one was edited, or has a namesake in `roots`."""
+    # What the user imported, or a function imported later, may be older than its file.
+    for name in _modules_under(roots).keys() - _imported.keys():
         del sys.modules[name]
-        raise
-    finally:
-        for new in sys.modules.keys() - before:
-            path = Path(vars(sys.modules[new]).get("__file__") or "")
-            if (
-                path.is_relative_to(folder)
-                and "site-packages" not in path.relative_to(folder).parts
-            ):
-                _imported[new] = (path, path.read_bytes())
-    return module
-
-
-def _forget_stale(folder: Path) -> None:
-    """Drop the user's modules if one was edited, or has a namesake in `folder`."""
     for name, (path, text) in _imported.items():
         top = name.partition(".")[0]
-        namesake = (folder / f"{top}.py").exists() or (folder / top).is_dir()
-        shadowed = namesake and not path.is_relative_to(folder)
-        if shadowed or not path.exists() or path.read_bytes() != text:
-            for stale in _imported:
+        places = (place for root in roots for place in (root / f"{top}.py", root / top))
+        first = next(filter(Path.exists, places), path)
+        if not (path.is_relative_to(first) and path.exists() and path.read_bytes() == text):
+            for stale in {*_imported, *(name.partition(".")[0] for name in _imported)}:
                 sys.modules.pop(stale, None)
             _imported.clear()
             return
-
-
-def _cause(error: BaseException, file: Path | None) -> str:
-    """The error in one line, with the last line of the user's code that led to it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if file and Path(f.filename).parent == file.parent]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{place}"

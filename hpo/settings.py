@@ -1,6 +1,7 @@
 """Settings are frozen dataclasses. This builds one from what the user wrote, and back."""
 
 import dataclasses
+import inspect
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -20,6 +21,23 @@ def fields(cls: Any) -> list[dataclasses.Field[Any]]:
 
 def values(instance: object) -> dict[str, Any]:
     return {f.name: getattr(instance, f.name) for f in fields(instance)}
+
+
+def default_settings(cls: Any) -> dict[str, Any]:
+    """None for a setting that must be given."""
+    found = {}
+    for f in fields(cls):
+        default = f.default if f.default_factory is dataclasses.MISSING else f.default_factory()
+        found[f.name] = None if default is dataclasses.MISSING else default
+    return found
+
+
+def summary(found: Any) -> str:
+    """The first line of its docstring or, where @dataclass made that up, of its module's."""
+    text = found.__doc__ or ""
+    if not text or text.startswith(f"{getattr(found, '__name__', '')}("):
+        text = getattr(inspect.getmodule(found), "__doc__", None) or ""
+    return text.strip().partition("\n")[0]
 
 
 def spelled(word: Any, known: Collection[Any]) -> Any:

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -23,11 +24,13 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    words = (sys.argv[1:] if argv is None else argv) or ["--help"]
     parser = argparse.ArgumentParser(prog="hpo", description="Compare hyperparameter optimizers.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, text in _COMMANDS.items():
-        command = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        command = commands.add_parser(
+            name, help=text, allow_abbrev=False, description=f"{text[0].upper()}{text[1:]}."
+        )
         if name == words[0]:
             module = import_module(f"hpo.cli.{name}")
             module.add_arguments(command)
@@ -41,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise unknown("command", words[0], _COMMANDS)
         args, stray = parser.parse_known_args(words)
         if stray:
-            flags = [f"--{name.replace('_', '-')}" for name in vars(args) if name != "main"]
+            flags = re.findall(r"--[\w-]+", commands.choices[words[0]].format_usage())
             raise unknown("argument", stray[0].partition("=")[0], flags)
         return args.main(args)
     except HpoError as error:

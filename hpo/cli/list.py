@@ -1,7 +1,5 @@
 """`hpo list`."""
 
-import dataclasses
-import inspect
 import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
@@ -25,7 +23,7 @@ def main(args: Namespace) -> int:
 def _optimizers() -> None:
     from hpo.samplers.catalog import available
 
-    print("Optimizers, with their default settings")
+    print("Optimizers, with their default settings (null: worked out, or not set)")
     for name, description, defaults in available():
         _entry(name, description, defaults)
     _entry("FILE.py:Class", "Your own metaheuristic or Optuna sampler; also module:Class.", {})
@@ -44,12 +42,7 @@ def _problems() -> None:
         except InputError as error:
             _entry(name, str(error), {})
             continue
-        fields = [f for f in settings.fields(cls) if f.default is not dataclasses.MISSING]
-        _entry(
-            name,
-            (inspect.getdoc(cls) or "").partition("\n")[0],
-            {f.name: f.default for f in fields},
-        )
+        _entry(name, settings.summary(cls), settings.default_settings(cls))
     _entry("cec2020", "All 38 pairs; or cec2020/d10, cec2020/f5, cec2020/f5/d10.", {})
     tables = [name for name in names() if name.startswith("tables/")]
     _entry("tables", f"Tabulated HPO benchmarks: {', '.join(tables)}.", {})
@@ -65,5 +58,5 @@ def _entry(name: str, description: str, defaults: Mapping[str, Any]) -> None:
 
 def _yaml(value: Any) -> str:
     if value is None or isinstance(value, bool):
-        return {None: "auto", True: "true", False: "false"}[value]
+        return {None: "null", True: "true", False: "false"}[value]
     return str(value)

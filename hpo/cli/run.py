@@ -73,11 +73,18 @@ def _keys(args: Namespace) -> dict[str, Any]:
     keys = {
         "problems": args.problem and ",".join(args.problem),
         "optimizers": args.optimizer and ",".join(args.optimizer),
-        "budget": args.budget,
+        "budget": args.budget and _number(args.budget),
         "seeds": args.seeds.rstrip(",").split(",") if "," in (args.seeds or "") else args.seeds,
         "name": args.name,
     }
     return {key: value for key, value in keys.items() if value is not None}
+
+
+def _number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def _print_errors(results: "Results") -> int:

@@ -1,26 +1,23 @@
 """What a worker is asked to do: a trial, a final fit, a benchmark study or a piece of a map."""
 
 import math
-import os
-import random
 import sys
 import tempfile
 import time
 import traceback
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-import numpy as np
 
 from hpo.errors import HpoError
 from hpo.records import Record, Study
 from hpo.running import fingerprint
 from hpo.running.manifest import plain
 from hpo.running.objective import Objective
-from hpo.running.worker import Bench
+from hpo.running.reads import Touched
+from hpo.running.worker import Bench, seed_globals
 from hpo.workload import Context, Params
 
 if TYPE_CHECKING:
@@ -51,20 +48,22 @@ class Evaluated:
     suggested: "tuple[Params, Space] | None" = None
     """What an objective(trial) really asked for."""
     user_attrs: dict[str, Any] = field(default_factory=dict)
-    read: list[str] = field(default_factory=list)
+    touched: Touched = field(default_factory=dict)
 
 
-def evaluate(seed: int, number: int, params: Params, space: "Space", bench: Bench) -> Evaluated:
+def evaluate(
+    seed: int, number: int, params: Params, learned: "Space | None", bench: Bench
+) -> Evaluated:
     (workload, data), context = bench.payload, Context(seed, bench.device, bench.cpus)
     result, trial = Evaluated(), None
-    _seed_globals(seed, number)
+    seed_globals(seed, number)
     try:
         if isinstance(workload, Objective):
             data = bench.loaded
             if workload.takes_trial:
                 from hpo.running.remote_trial import RemoteTrial
 
-                trial = RemoteTrial(number, seed, params, space)
+                trial = RemoteTrial(number, seed, params, learned)
         value = workload.evaluate(data, trial or dict(params), context)
         result.state, result.value = "COMPLETE", _number(value)
     except (Exception, SystemExit) as error:
@@ -74,9 +73,10 @@ def evaluate(seed: int, number: int, params: Params, space: "Space", bench: Benc
             result.error = Failure.of(error).text
     result.seconds = time.time() - result.started
     if trial:
-        result.suggested = trial.params, trial.distributions
-        result.user_attrs = plain(trial.user_attrs)
-    result.read = _files_read(bench)
+        result.suggested = None if learned is None else trial.suggested()
+        result.user_attrs = trial.storable_attrs()
+    if bench.folder:
+        result.touched = bench.watch.take(bench.key, bench.folder, result.started, time.time())
     return result
 
 
@@ -90,30 +90,6 @@ def _number(value: Any) -> float:
     return number
 
 
-def _seed_globals(seed: int, number: int) -> None:
-    """Otherwise a trial's random numbers would depend on what its worker ran before."""
-    mixed = zlib.crc32(f"{seed}/{number}".encode())
-    random.seed(mixed)
-    np.random.seed(mixed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(mixed)
-
-
-def _files_read(bench: Bench) -> list[str]:
-    """Data files beside the experiment file or the code, relative to the former."""
-    opened = [Path(os.path.abspath(name)) for name in list(bench.opened)]
-    bench.opened.clear()
-    if not (opened and bench.folder and bench.source and bench.source.file):
-        return []
-    return [
-        os.path.relpath(path, bench.folder)
-        for path in opened
-        if path.suffix not in (".py", ".pyc", ".nbi", ".nbc")
-        and "site-packages" not in path.parts
-        and (path.is_relative_to(bench.folder) or path.is_relative_to(bench.source.file.parent))
-    ]
-
-
 @dataclass
 class Fitted:
     metrics: dict[str, float]
@@ -123,7 +99,7 @@ class Fitted:
 
 def finish(seed: int, params: Params, bench: Bench) -> Fitted | Failure:
     workload, data = bench.payload
-    _seed_globals(seed, -1)
+    seed_globals(seed, -1)
     try:
         final = workload.finish(data, params, Context(seed, bench.device, bench.cpus))
         metrics = {name: float(value) for name, value in final.metrics.items()}

@@ -2,63 +2,74 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from hpo.errors import InputError
-from hpo.records import Study
-from hpo.running import fingerprint
+from hpo.running import fingerprint, reads
 from hpo.running.experiment import Experiment, Pairing
 from hpo.running.manifest import Entry, Manifest, plain
 from hpo.running.problems import TrialProblem
+from hpo.running.store import Store
 
 # Changes that may leave the objective as it was. Any other changes what the optimizer proposes.
 _KEEPABLE = ("problem: code", "problem: data", "problem: timeout", "optimizer: code")
 
 
-def reconcile(
-    experiment: Experiment, stored: Manifest, has_results: Callable[[Study], bool], keep: bool
-) -> Manifest:
+def reconcile(experiment: Experiment, store: Store, keep: bool) -> Manifest:
     """The manifest for this run. Its first entries are the experiment's pairings, in order."""
-    old = {}
+    stored, old = store.manifest, {}
     for entry in stored.entries:
-        if seeds := [study.seed for study in entry.studies(earlier=True) if has_results(study)]:
+        if seeds := [s.seed for s in entry.studies(earlier=True) if store.has_results(s)]:
             old[_text(entry.identity)] = replace(entry, seeds=[], earlier_seeds=seeds)
     entries = [_entry(pairing) for pairing in experiment.pairings]
     _refuse_twins(entries)
+    now, changes = _reread(experiment, store, entries, {e.info.name for e in old.values()})
+
     matches = [old.pop(_text(entry.identity), None) for entry in entries]
     left = {(entry.problem, entry.optimizer): entry for entry in old.values()}
-    reread = {p.label: _changed_files(p, stored) for p in experiment.problems}
-
-    changes: dict[str, dict[str, None]] = defaultdict(dict)
     for entry, match in zip(entries, matches, strict=True):
         if before := match or left.pop((entry.problem, entry.optimizer), None):
             old.pop(_text(before.identity), None)
-            for change in (*_differences(before.identity, entry.identity), *reread[entry.problem]):
-                changes[entry.problem][change] = None
+            changes[entry.info.name] += _differences(before.identity, entry.identity)
             entry.id, entry.info = before.id, replace(entry.info, notes=before.info.notes)
             entry.earlier_seeds = sorted(set(before.earlier_seeds) - set(entry.seeds))
     # Optimizers that this run leaves out still share the problem's label, also in MLflow.
     current = {entry.problem: entry.identity["problem"] for entry in entries}
     for before in filter(lambda entry: entry.problem in current, old.values()):
-        found = _differences(before.identity["problem"], current[before.problem], "problem: ")
-        for change in (*found, *reread[before.problem]):
-            changes[before.problem][change] = None
-        before.identity = before.identity | {"problem": current[before.problem]}
-    _refuse(changes, keep, experiment.name)
+        problem = current[before.problem]
+        changes[before.info.name] += _differences(before.identity["problem"], problem, "problem: ")
+        before.identity = before.identity | {"problem": problem}
 
-    accepted = dict(stored.accepted)
-    for problem, found_changes in changes.items():
-        accepted[problem] = [*accepted.get(problem, []), *found_changes]
-    reads = {label: files for label, files in stored.reads.items() if not reread.get(label)}
+    found = {name: list(dict.fromkeys(texts)) for name, texts in changes.items() if texts}
+    _refuse(found, keep, experiment.name)
+    accepted = {name: [*stored.accepted.get(name, []), *texts] for name, texts in found.items()}
     return replace(
         stored,
         entries=entries + list(old.values()),
         official=experiment.official,
-        reads=reads,
-        accepted=accepted,
+        reads=stored.reads | now,
+        accepted=stored.accepted | accepted,
     )
+
+
+def _reread(
+    experiment: Experiment, store: Store, entries: list[Entry], with_results: set[str]
+) -> tuple[dict[str, dict[str, str | None]], dict[str, list[str]]]:
+    """By a problem's name: the files that its trials have read as they are now, and the changes."""
+    now, changes = {}, defaultdict(list)
+    for problem in experiment.problems:
+        name = problem.info.name
+        if not isinstance(problem, TrialProblem) or name in now:
+            continue
+        known = dict(store.manifest.reads.get(name, {})) if name in with_results else {}
+        if store.storage_url and name not in with_results:
+            for study in (s for e in entries if e.info.name == name for s in e.studies()):
+                known |= store.storage.reads.get(study.key, {})
+        now[name] = reads.current(problem.folder, known)
+        changes[name] = [f"problem: data: {f} changed" for f in known if known[f] != now[name][f]]
+    return now, changes
 
 
 def _entry(pairing: Pairing) -> Entry:
@@ -90,16 +101,6 @@ def _refuse_twins(entries: list[Entry]) -> None:
             )
 
 
-def _changed_files(problem: Any, stored: Manifest) -> list[str]:
-    if not isinstance(problem, TrialProblem):
-        return []
-    return [
-        f"problem: data: {name} changed"
-        for name, before in stored.reads.get(problem.label, {}).items()
-        if not (path := problem.folder / name).is_file() or fingerprint.of_data(path) != before
-    ]
-
-
 def _differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
@@ -116,7 +117,7 @@ def _shown(value: Any) -> str:
     return "not set" if value is None else str(value)
 
 
-def _refuse(changes: dict[str, dict[str, None]], keep: bool, name: str) -> None:
+def _refuse(changes: dict[str, list[str]], keep: bool, name: str) -> None:
     keepable = all(change.startswith(_KEEPABLE) for found in changes.values() for change in found)
     if not changes or (keep and keepable):
         return

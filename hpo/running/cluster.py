@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import site
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -82,6 +83,8 @@ def connect(address: str | None, workers: int | None, cpus: float) -> Iterator[b
         )
     # A fixed cluster's autoscaler would call every spare request an error.
     ray_constants.AUTOSCALER_EVENTS = int(os.environ.get("RAY_SCHEDULER_EVENTS", "0"))
+    if not sys.stdout.isatty():
+        os.environ.setdefault("RAY_COLOR_PREFIX", "0")
     on_term = signal.getsignal(signal.SIGTERM)
     with ExitStack() as stack:
         if address:

@@ -2,7 +2,6 @@
 
 import errno
 import platform
-import re
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -17,7 +16,7 @@ from hpo.errors import HpoError, InputError, at
 from hpo.results import Results
 from hpo.running import urls
 from hpo.running.experiment import read_experiment
-from hpo.running.mirror_process import NOWHERE, Mirror
+from hpo.running.mirror_process import Mirror
 from hpo.running.outputs import write_outputs
 from hpo.running.plan import Plan
 from hpo.running.progress import Progress
@@ -47,7 +46,8 @@ def run(
     `hpo.run(problems=["cec2020/d10"], optimizers=["ihba", "dbo"], budget=15_000)`.
     """
     out = Path(out).expanduser().resolve()
-    _check_places(out, workers, tracking_uri, storage)
+    _check_options(out, workers)
+    urls.check(None if tracking_uri == urls.NOWHERE else tracking_uri, storage)
     parsed = read_experiment(experiment, keys)
     progress = Progress(Console(quiet=quiet))
     store = Store(out / parsed.name, storage)
@@ -63,7 +63,7 @@ def run(
                 with at(problem.label):
                     loaded[problem.label] = problem.workload.load()
             progress.say("\n".join(plan.overview()))
-            if tracking_uri != NOWHERE:
+            if tracking_uri != urls.NOWHERE:
                 store.manifest.tracking_uri = tracking_uri and urls.without_password(tracking_uri)
             store.manifest.versions = {name: version(name) for name in _RECORDED_VERSIONS}
             store.manifest.versions["python"] = platform.python_version()
@@ -85,15 +85,9 @@ def run(
         ) from None
 
 
-def _check_places(
-    out: Path, workers: int | None, tracking: str | None, storage: str | None
-) -> None:
+def _check_options(out: Path, workers: int | None) -> None:
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"workers must be from 1 to {MAX_WORKERS:,}; got {workers}")
-    if tracking and tracking != NOWHERE and not re.match(r"[\w+-]+://", tracking):
-        raise InputError("the tracking URI should look like http://HOST:PORT, or be 'none'")
-    if storage and not re.match(r"[\w+]+://", storage):
-        raise InputError("the storage should look like postgresql://USER@HOST/DATABASE")
     if {"runtime_resources", "working_dir_files"} <= set(out.parts):
         raise InputError(
             "the results would lie in the job's working directory, which Ray deletes. "

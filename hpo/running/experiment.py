@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -78,27 +78,34 @@ def read_experiment(
 ) -> Experiment:
     """From a file or a mapping of the same keys. `overrides` replace its top-level keys."""
     if source is None or isinstance(source, Mapping):
-        return _parse({**(source or {}), **overrides}, Path.cwd())
+        return _parse({**(source or {}), **overrides}, Path.cwd(), set())
     path = settings.existing(Path(source), Path.cwd())
     with at(source):
         given = settings.respelled(read_mapping(path), [f.name for f in settings.fields(_File)])
-        return _parse({"name": path.stem, **given, **overrides}, path.parent)
+        return _parse({"name": path.stem, **given, **overrides}, path.parent, set(overrides))
 
 
-def _parse(given: Mapping[str, Any], base: Path) -> Experiment:
+def _parse(given: Mapping[str, Any], base: Path, outside: set[str]) -> Experiment:
+    """The keys in `outside` were not in the file: their paths start here, and they have the say."""
     file = settings.build(_File, given)
     with at("name"):
         _check_name(file.name)
     problems = []
     for place, entry in _entries("problems", file.problems):
         with at(place):
-            problems += parse_problem(entry, base)
+            problems += parse_problem(entry, Path.cwd() if "problems" in outside else base)
+    if "problems" not in outside:
+        overruled: dict[str, Any] = dict.fromkeys(outside & {"budget", "seeds"})
+        for problem in problems:
+            problem.options = replace(problem.options, **overruled)
     _label(problems)
 
     methods: dict[str, Method] = {}
     for place, entry in _entries("optimizers", file.optimizers):
         with at(place):
-            label, method = _optimizer(entry, file.parallel, base)
+            label, method = _optimizer(
+                entry, file.parallel, Path.cwd() if "optimizers" in outside else base
+            )
             if methods.setdefault(label, method) is not method:
                 raise InputError(f"{label} is there twice. Remove one, or give it a `label`")
     code = {label: fingerprint.of_code(method.source) for label, method in methods.items()}

@@ -35,7 +35,7 @@ def of_code(source: Source | None) -> dict[str, str]:
     """A hash per file that `source` imports. Comments and layout do not count."""
     root, files = _imported(source)
     return {
-        file.relative_to(root).as_posix(): digest(ast.unparse(ast.parse(file.read_bytes())))
+        os.path.relpath(file, root): digest(ast.unparse(ast.parse(file.read_bytes())))
         for file in files
     }
 
@@ -78,13 +78,15 @@ def _imported(source: Source | None) -> tuple[Path, list[Path]]:
         return Path(), []
 
     def locate(module: str) -> Path | None:
-        path = home.parent.joinpath(*module.split("."))
-        options = (path / "__init__.py", path.with_name(f"{path.name}.py"))
-        return source.file if module == "__main__" else next(filter(Path.is_file, options), None)
+        paths = [root.joinpath(*module.split(".")) for root in source.roots or [home.parent]]
+        files = (f for p in paths for f in (p / "__init__.py", p.with_name(f"{p.name}.py")))
+        return (module == source.module and source.file) or next(filter(Path.is_file, files), None)
+
+    def own(top: str) -> bool:
+        return top == package.stem if package else top != "hpo"
 
     try:
-        start = "__main__" if source.file else source.module
-        files, _ = reach([start], lambda top: not package or top == package.stem, locate)
+        files, _ = reach([source.module], own, locate)
     except (SyntaxError, ImportError) as error:
         raise InputError(f"a file that {source} imports is broken: {error}") from None
     return home.parent, sorted(set(files.values()))

@@ -47,10 +47,10 @@ class Manifest:
     tracking_uri: str | None = None
     """Like `storage`, without its password."""
     versions: dict[str, str] = field(default_factory=dict)
-    reads: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Per problem, the hash of each file that its trials were seen to read."""
+    reads: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    """By a problem's name, the hash of each file that its trials read; None if they write it."""
     accepted: dict[str, list[str]] = field(default_factory=dict)
-    """Per problem, the changes across which the user chose to keep its results."""
+    """By a problem's name, the changes across which the user chose to keep its results."""
 
     def dumps(self) -> bytes:
         return json.dumps({"format": FORMAT, **asdict(self)}).encode()

@@ -28,6 +28,7 @@ _REPORT_SECONDS = 10.0
 
 def sync(store: Store, tracking_uri: str | None, say: Callable[[str], None]) -> str:
     """Copy what is missing. Returns the page of studies."""
+    urls.check(tracking_uri, None)
     try:
         with _one_writer(store):
             copier = _Copier(store, tracking_uri)

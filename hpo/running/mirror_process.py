@@ -11,12 +11,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from hpo.running.store import Store
+from hpo.running.urls import NOWHERE
 
 # Longer than any time-out of MLflow's client, so it only ends a process that hangs.
 _SILENCE_SECONDS = 90.0
 _STOP_SECONDS = 1.5
 _NICENESS = 15  # that of Ray's workers, which it must not crowd out
-NOWHERE = "none"
 
 
 class Mirror:

@@ -1,6 +1,7 @@
 """The user's function as a workload."""
 
 import inspect
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,8 @@ class Objective(Workload):
                 "or an Optuna `trial`"
             ) from None
         first = next(iter(signature.parameters.values()))
-        return cls(first.name == "trial" or "Trial" in str(first.annotation), takes_seed)
+        annotated = re.search(r"\b(Base)?Trial\b", str(first.annotation))
+        return cls(first.name == "trial" or bool(annotated), takes_seed)
 
     def space(self) -> dict[str, Any]:
         return {}

@@ -18,7 +18,7 @@ class Plan:
 
     @classmethod
     def make(cls, experiment: Experiment, store: Store, keep_results: bool) -> "Plan":
-        store.manifest = reconcile(experiment, store.manifest, store.has_results, keep_results)
+        store.manifest = reconcile(experiment, store, keep_results)
         todo = [
             (turn, study, pairing)
             for entry, pairing in zip(store.manifest.entries, experiment.pairings, strict=False)

@@ -36,7 +36,7 @@ class Options:
 class TrialOptions(Options):
     """The keys of a problem whose trials are sent to workers one by one."""
 
-    space: dict[Any, Any] | str | None = None
+    space: dict[Any, Any] | str | Path | None = None
     cpus: float | None = None
     gpus: float | None = None
     timeout: float | None = None
@@ -90,10 +90,6 @@ class TrialProblem(Problem):
     files: list[Path]
 
     @property
-    def takes_trial(self) -> bool:
-        return isinstance(self.workload, Objective) and self.workload.takes_trial
-
-    @property
     def has_final_fit(self) -> bool:
         return type(self.workload).finish is not Workload.finish
 
@@ -103,6 +99,10 @@ class TrialProblem(Problem):
             with at(name):
                 check_value(value)
         known = [*(self.space or {}), *self.constants]
+        if not known and not params and self.space is None:
+            raise InputError(
+                "an objective(trial) has no defaults. Use {name: fixed, params: {...}}"
+            )
         if self.space is not None and (stray := [name for name in params if name not in known]):
             raise unknown("parameter", stray[0], known)
         if missing := [n for n in self.space or {} if n not in params and n not in self.constants]:
@@ -174,13 +174,12 @@ def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
     variant = {key: value for key, value in given.items() if key in own}
     workload = settings.build(cls, variant, base)
     options = settings.build(TrialOptions, {k: v for k, v in given.items() if k in common})
-    resolved = {
-        key: f"content {fingerprint.of_data(value)}" if isinstance(value, Path) else value
-        for key, value in settings.values(workload).items()
-    }
+    resolved = settings.values(workload)
+    data = {key: fingerprint.of_data(v) for key, v in resolved.items() if isinstance(v, Path)}
     # Leaving out defaults lets a later release add a setting without disowning stored results.
-    changed = [f.name for f in settings.fields(cls) if getattr(workload, f.name) != f.default]
-    identity = {"version": cls.version, "settings": {key: resolved[key] for key in changed}}
+    changed = [f.name for f in settings.fields(cls) if resolved[f.name] != f.default]
+    chosen = {key: resolved[key] for key in changed if key not in data}
+    identity = {"version": cls.version, "settings": chosen, "data": data}
     info = ProblemInfo(name, cls.direction)
     problem = _trial_problem(info, workload, source, options, identity, base)
     return replace(problem, variant=variant, settings=resolved)
@@ -200,7 +199,7 @@ def _trial_problem(
         if options.space is not None:
             known, given = [*space, *constants], options.space
             space, fixed = parse_space(
-                settings.existing(Path(given), base) if isinstance(given, str) else given
+                given if isinstance(given, dict) else settings.existing(Path(given), base)
             )
             if known and (stray := [name for name in [*space, *fixed] if name not in known]):
                 raise unknown("parameter", stray[0], known)
@@ -217,8 +216,8 @@ def _trial_problem(
         "constants": constants,
         "timeout": options.timeout,
         "code": fingerprint.of_code(source),
-        "data": {name: fingerprint.of_data(path) for name, path in files.items()},
         **identity,
+        "data": identity.get("data", {}) | {n: fingerprint.of_data(p) for n, p in files.items()},
     }
     return TrialProblem(
         info=info,

@@ -93,7 +93,7 @@ class Scheduler:
     def prepare(self, problem: TrialProblem, loaded: Any) -> list[str]:
         """Make the problem's data, and return its description."""
         # The folder of the user's code goes along, unless `files` says what is needed.
-        own = [problem.folder, problem.source.file.parent] if problem.source.file else []
+        own = problem.source.roots
         with at(problem.label):
             kit = self._kit(problem.source, problem.identity["code"], None, problem.files or own)
             kit = replace(kit, folder=problem.folder if own else None)
@@ -144,12 +144,12 @@ class Scheduler:
                 self.checkpoint()
                 self._progress.draw(self._pool.busy)
 
-    def checkpoint(self, now: bool = False) -> None:
+    def checkpoint(self) -> None:
         if self._probations:
             self._store.storage.sync()
         for queue in self._queues.values():
             for run in queue.active:
-                run.checkpoint(now)
+                run.checkpoint()
 
     def _give_up_if_hopeless(self) -> None:
         for label, probation in self._probations.items():

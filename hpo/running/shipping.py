@@ -42,9 +42,10 @@ class Kit:
             sys.path.insert(0, str(root / _PACKAGES))
             folder = folder and root / _inside(folder)
             if source and source.file:
-                source = replace(source, file=root / _inside(source.file))
+                file, base = root / _inside(source.file), root / _inside(source.base)
+                base.mkdir(parents=True, exist_ok=True)
+                source = replace(source, file=file, base=base)
         if folder:
-            folder.mkdir(parents=True, exist_ok=True)
             os.chdir(folder)
         if source and source.file and fingerprint.of_code(source) != self.code:
             raise InputError(f"the code of {source} was edited during the run")
@@ -93,6 +94,8 @@ def _unpack(bundle: Any, scratch: Path) -> Path:
             partial.mkdir(exist_ok=True)
             with zipfile.ZipFile(io.BytesIO(ray.get(bundle))) as archive:
                 for member in archive.infolist():
-                    os.chmod(archive.extract(member, partial), member.external_attr >> 16 | 0o600)
+                    file = archive.extract(member, partial)
+                    os.chmod(file, member.external_attr >> 16 | 0o600)
+                    os.utime(file, (1e9, 1e9))  # a fresh file would pass for a trial's output
             partial.rename(root)
     return root

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -21,6 +22,8 @@ from hpo.workload import Params
 
 MAX_PARAMETERS = 10_000
 MAX_NAME = 200
+_NUMBER = r"-?\d+(\.\d+)?(e-?\d+)?"
+_MEANT_AS_SEVERAL = rf"^(\S+(, \S+)+|{_NUMBER} ?(-|\.\.|to) ?{_NUMBER})$"
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def parse_space(given: Mapping[Any, Any] | Path) -> tuple[dict[str, BaseDistribu
             elif entry is None:
                 raise InputError("is empty. Give {low: ..., high: ...}, a list or one value")
             else:
-                constants[name] = check_value(entry)
+                constants[name] = _constant(entry)
     return space, constants
 
 
@@ -85,19 +88,28 @@ def _range(entry: Mapping[Any, Any]) -> BaseDistribution:
     return build(_Range, entry).distribution()
 
 
-def _choices(choices: list[Any]) -> BaseDistribution:
-    if not choices:
+def _choices(given: list[Any]) -> BaseDistribution:
+    if not given:
         raise InputError("the list of choices is empty")
-    seen = set()
-    for choice in map(check_value, choices):
+    choices, seen = [check_value(choice) for choice in given], set()
+    for choice in choices:
         # Optuna finds a choice by ==, under which 1, 1.0 and true are the same.
         if choice in seen:
             raise InputError(f"the choice {choice!r} is there twice")
         seen.add(choice)
+    if "None" in seen and not all(isinstance(choice, str) for choice in choices):
+        raise InputError("None would be text. In YAML it is spelt null")
     return CategoricalDistribution(choices)
 
 
+def _constant(value: Any) -> Any:
+    if isinstance(value, str) and re.search(_MEANT_AS_SEVERAL, value):
+        raise InputError(f"{value!r} would be one text. Write [a, b] or {{low: ..., high: ...}}")
+    return check_value(value)
+
+
 def check_value(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, str | int | float | None) or value != value:
         raise InputError(f"a value is a number, text, true, false or null; got {value!r}")
     if isinstance(value, str) and re.fullmatch(r"-?\d+,\d+|.*\b(low|high):.*", value):

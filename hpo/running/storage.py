@@ -12,7 +12,7 @@ from typing import Any
 import optuna
 import sqlalchemy
 from optuna.exceptions import StorageInternalError
-from optuna.storages import BaseStorage, JournalStorage, RDBStorage
+from optuna.storages import JournalStorage, RDBStorage, get_storage
 from optuna.storages.journal import JournalFileBackend
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
@@ -57,11 +57,14 @@ class Storage:
         self._prefix, self._url = f"{name}/", url
         self._journal = None if url else _Journal(journal)
         self._ids: dict[str, int] = {}
+        self.reads: dict[str, dict[str, str | None]] = {}
         self._counts: dict[str, int] = {}
         with self._explained():
-            self._storage: BaseStorage = (
-                JournalStorage(self._journal) if self._journal else RDBStorage(str(url))
-            )
+            self._database = RDBStorage(url) if url else None
+        # A database gets Optuna's cache of finished trials.
+        self._storage = (
+            JournalStorage(self._journal) if self._journal else get_storage(self._database)
+        )
         self.refresh()
 
     def refresh(self) -> None:
@@ -69,13 +72,26 @@ class Storage:
         with self._explained():
             for study in self._storage.get_all_studies():
                 if study.study_name.startswith(self._prefix):
-                    self._ids[study.study_name.rpartition("/")[2]] = study._study_id
+                    key = study.study_name.rpartition("/")[2]
+                    self._ids[key] = study._study_id
+                    self.reads[key] = study.user_attrs.get("reads", {})
+
+    @property
+    def empty(self) -> bool:
+        return not self._ids
+
+    def keep_reads(self, study: Study, reads: dict[str, str | None]) -> None:
+        """A database outlives the results folder, so it too must know the study's data files."""
+        if self._database and reads != self.reads.get(study.key, {}):
+            with self._explained():
+                self._storage.set_study_user_attr(self._ids[study.key], "reads", reads)
+            self.reads[study.key] = dict(reads)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keep out drivers on other machines, which the folder's lock cannot see."""
-        storage = self._storage
-        if not isinstance(storage, RDBStorage) or storage.engine.name != "postgresql":
+        storage = self._database
+        if not storage or storage.engine.name != "postgresql":
             yield
             return
         lock = sqlalchemy.func.pg_try_advisory_lock(zlib.crc32(self._prefix.encode()))

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,10 +44,9 @@ def find(path: Path) -> list[Path]:
 class Store:
     def __init__(self, folder: Path, storage: str | None = None) -> None:
         self.folder = folder.resolve()
-        self.opened = time.time()
         self.journal = self.folder / "journal.log"
         self.manifest = self.read_manifest()
-        self.storage_url = storage or self.manifest.storage
+        self.storage_url = urls.anchored(storage) if storage else self.manifest.storage
 
     def read_manifest(self) -> Manifest:
         if not (self.folder / MANIFEST).exists():
@@ -88,9 +86,12 @@ class Store:
 
     def _check_storage(self) -> None:
         given = self.storage_url and urls.without_password(self.storage_url)
-        if given != self.manifest.storage and self.journal.exists() and self.journal.stat().st_size:
+        before = self.manifest.storage or (self.journal.exists() and self.journal.stat().st_size)
+        # A database that has moved is welcome under its new address.
+        if before and given != self.manifest.storage and self.storage.empty:
+            place = self.manifest.storage or self.journal
             raise InputError(
-                f"{self.manifest.name!r} keeps its trials in {self.journal}. "
+                f"{self.manifest.name!r} keeps its trials in {place}. "
                 "Leave out --storage to continue it, or start afresh with --name NEW"
             )
         self.manifest.storage = given
@@ -139,7 +140,7 @@ class Store:
         """The studies of the latest run. `details` are their populations and diagnostics."""
         manifest, problems, records = self.manifest, {}, []
         for entry in filter(lambda entry: entry.seeds, manifest.entries):
-            accepted = manifest.accepted.get(entry.problem, [])
+            accepted = manifest.accepted.get(entry.info.name, [])
             notes = [f"Results were kept across a change ({change})." for change in accepted]
             problems[entry.problem] = replace(entry.info, notes=(*entry.info.notes, *notes))
             records += [

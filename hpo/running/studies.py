@@ -1,7 +1,6 @@
 """A study under way: it hands out jobs, and stores what comes back."""
 
 import time
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState
 
 from hpo.records import Record, Study, Trace
-from hpo.running import calls, fingerprint, study_files
+from hpo.running import calls, reads, study_files
 from hpo.running.calls import Evaluated, Failure, Fitted
 from hpo.running.experiment import Pairing
 from hpo.running.pool import Job
@@ -38,13 +37,15 @@ class Probation:
     passed: bool = False
     running: int = 0
     errors: list[str] = field(default_factory=list)
-    points: set[int] = field(default_factory=set)
+    points: set[str] = field(default_factory=set)
     held: list[Callable[[], None]] = field(default_factory=list)
 
     @property
     def closed(self) -> bool:
         """No more trials start. Those running may be slow because they are the sound ones."""
-        return not self.passed and len(self.points) >= self.limit
+        # Optimizers with one seed start from the same points, but a small space has few.
+        enough = len(self.points) >= self.limit or len(self.errors) >= 5 * self.limit
+        return enough and not self.passed
 
     def admit(self, params: Params, error: str | None, record: Callable[[], None]) -> None:
         self.held.append(record)
@@ -52,7 +53,7 @@ class Probation:
             self.passed = True
         elif not self.passed:
             self.errors.append(f"{params}\n{error}")
-            self.points.add(zlib.crc32(repr(params).encode()))
+            self.points.add(repr(params or len(self.errors)))
         while self.passed and self.held:
             self.held.pop(0)()
 
@@ -69,7 +70,7 @@ class Run(ABC):
     def next_job(self) -> Job | None:
         """None while it waits for results."""
 
-    def checkpoint(self, now: bool = False) -> None:  # noqa: B027
+    def checkpoint(self) -> None:  # noqa: B027
         """Store the populations so far, if that is due."""
 
     def _end(self, files: study_files.Files) -> None:
@@ -151,10 +152,9 @@ class TrialRun(Run):
                     params, space = stored.params, stored.distributions
             self._open[number] = params, space
             self.probation.running += 1
-            # Only an objective(trial) needs the distributions, and they take time to send.
-            sent = space if self.problem.takes_trial and not self.study.reference else {}
+            learned = space if self.problem.space is None and not self.study.reference else None
             given = self.problem.constants | params
-            call = partial(calls.evaluate, self.study.seed, number, given, sent)
+            call = partial(calls.evaluate, self.study.seed, number, given, learned)
             done = partial(self._evaluated, number)
             return Job(self.kit, call, done, self.problem.options.timeout)
         return None
@@ -163,11 +163,9 @@ class TrialRun(Run):
         self.probation.running -= 1
         if isinstance(result, Failure):
             result = Evaluated(error=result.text, started=time.time() - seconds, seconds=seconds)
-        params, space = self._open[number]
-        if self.problem.space is None:
-            params, space = result.suggested or (params, space)
+        params, space = result.suggested or self._open[number]
         outcome = Outcome(number, TrialState[result.state], result.value, params, space)
-        self._note_reads(result.read)
+        self._note_files(result.touched)
         self.progress.job_ended(self.study, seconds, result.error)
         self.probation.admit(params, result.error, partial(self._record, outcome, result))
         if not self.over:
@@ -181,26 +179,24 @@ class TrialRun(Run):
             storage.reserve(self.study, self.direction, *known)
         ours = {"started": result.started, "seconds": result.seconds, "error": result.error}
         storage.record(self.study, self.direction, outcome, result.user_attrs | {"hpo": ours})
+        storage.keep_reads(self.study, self.store.manifest.reads.get(self.problem.info.name, {}))
         del self._open[outcome.number]
         self._recorded += 1
         self._waiting = False
 
-    def _note_reads(self, names: list[str]) -> None:
-        """A file that changes during the run is the objective's output, not its data."""
-        reads = self.store.manifest.reads
-        known = reads.get(self.problem.label, {})
-        paths = {name: self.problem.folder / name for name in names}
-        data = {
-            n for n, p in paths.items() if p.is_file() and p.stat().st_mtime < self.store.opened
-        }
-        added = {name: fingerprint.of_data(paths[name]) for name in data - known.keys()}
-        if added or (known.keys() & paths.keys()) - data:
-            kept = {name: mark for name, mark in known.items() if name in data or name not in paths}
-            reads[self.problem.label] = kept | added
+    def _note_files(self, touched: reads.Touched) -> None:
+        manifest, problem = self.store.manifest, self.problem
+        if not problem.files and reads.note(manifest, problem.info.name, problem.folder, touched):
             self.store.save_manifest()
 
+    def _trace(self) -> Trace | None:
+        """A metaheuristic digests its last batch only here, so this too can raise."""
+        return self._guarded(self._search.trace)
+
     def _final_fit(self) -> Job | None:
-        record = Record(self.study, self._search.trace(), finished=True)
+        if not (trace := self._trace()):
+            return None
+        record = Record(self.study, trace, finished=True)
         best = record.best(self.direction)
         if best is None or not self.problem.has_final_fit:
             self._end(study_files.encode(record))
@@ -217,12 +213,12 @@ class TrialRun(Run):
             record = replace(record, metrics=result.metrics, diagnostics=result.diagnostics)
             self._end(result.files | study_files.encode(record))
 
-    def checkpoint(self, now: bool = False) -> None:
+    def checkpoint(self) -> None:
         started = time.monotonic()
-        if self._recorded and not self.over and (now or started > self._next_checkpoint):
-            self.store.save(
-                self.study, study_files.encode(Record(self.study, self._search.trace()))
-            )
-            # The cost grows with the study, so the interval does too.
-            cost = time.monotonic() - started
-            self._next_checkpoint = started + max(_CHECKPOINT_SECONDS, 2000 * cost)
+        if self.over or not self._recorded or started < self._next_checkpoint:
+            return
+        if trace := self._trace():
+            self.store.save(self.study, study_files.encode(Record(self.study, trace)))
+        # The cost grows with the study, so the interval does too.
+        cost = time.monotonic() - started
+        self._next_checkpoint = started + max(_CHECKPOINT_SECONDS, 2000 * cost)

@@ -1,10 +1,28 @@
 """Passwords in URLs are used to connect, and go nowhere else."""
 
+import os
 import re
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-_IN_AUTHORITY = re.compile(r"^(\w[\w+.-]*://[^:/@]*):(.*)@")
+from hpo.errors import InputError
+
+_IN_AUTHORITY = re.compile(r"^(\w[\w+.-]*://[^:/]*):(.*)@")
 _IN_QUERY = re.compile(r"(?<=[?&])\w*(?:password|pwd|token|secret)=([^&]*)&?", re.IGNORECASE)
+
+
+NOWHERE = "none"
+
+
+def check(tracking_uri: str | None, storage: str | None) -> None:
+    if tracking_uri and not re.match(r"[\w+-]+://", tracking_uri):
+        raise InputError("the tracking URI should look like http://HOST:PORT")
+    if storage and not re.match(r"[\w+]+://", storage):
+        raise InputError("the storage should look like postgresql://USER@HOST/DATABASE")
+
+
+def anchored(url: str) -> str:
+    """A relative SQLite path would name another database from another directory."""
+    return re.sub(r"^sqlite:///(?!/)", lambda _: f"sqlite:///{quote(os.getcwd())}/", url)
 
 
 def without_password(url: str) -> str:

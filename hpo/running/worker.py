@@ -3,21 +3,25 @@
 import faulthandler
 import math
 import os
+import random
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import ray
 from threadpoolctl import threadpool_limits
 
 from hpo.errors import at
 from hpo.loading import Source
 from hpo.running.cluster import Shape
+from hpo.running.reads import Watch
 from hpo.running.shipping import Kit
 
 _THREAD_VARIABLES = (
@@ -41,8 +45,8 @@ class Bench:
     folder: Path | None
     cpus: int
     device: str
-    opened: set[str] = field(default_factory=set)
-    """The files that Python code has opened for reading since the last look."""
+    key: str
+    watch: Watch
 
 
 Call = Callable[[Bench], Any]
@@ -64,13 +68,7 @@ class Worker:
         faulthandler.enable(self.crash_log, all_threads=False)
         self.benches: dict[str, Bench] = {}
         self.bench: Bench | None = None
-        self.opened: set[str] = set()
-        if shape.folder:
-            sys.addaudithook(self.notice_open)
-
-    def notice_open(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(args[0], str | Path) and not args[2] & os.O_WRONLY:
-            self.opened.add(os.fspath(args[0]))
+        self.watch = Watch()
 
     def hello(self) -> tuple[str, str, str]:
         node = ray.get_runtime_context().get_node_id()
@@ -93,14 +91,28 @@ class Worker:
         if bench := self.benches.pop(kit.key, None):
             if bench.folder:
                 os.chdir(bench.folder)
+                self.watch.follow(bench.source.roots if bench.source else [])
         else:
             with at("on a worker"):
                 source, folder = kit.open(self.scratch)
+                self.watch.follow(source.roots if source and folder else [])
+                seed_globals(0, -2)  # a split made on import must be the same on every worker
                 loaded = source and source.load()
             payload = ray.get(kit.payload)
-            bench = Bench(payload, source, loaded, folder, self.cpus, self.device, self.opened)
+            bench = Bench(
+                payload, source, loaded, folder, self.cpus, self.device, kit.key, self.watch
+            )
         self.benches = {**dict(list(self.benches.items())[-_KITS_KEPT:]), kit.key: bench}
         return bench
+
+
+def seed_globals(seed: int, number: int) -> None:
+    """Otherwise a trial's random numbers would depend on what its worker ran before."""
+    mixed = zlib.crc32(f"{seed}/{number}".encode())
+    random.seed(mixed)
+    np.random.seed(mixed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(mixed)
 
 
 def last_words(crash_log: str) -> str:

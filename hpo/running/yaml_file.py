@@ -39,6 +39,8 @@ def read_mapping(path: Path) -> dict[Any, Any]:
         raise InputError(f"line {mark.line + 1}: {error.problem}{hint}") from None
     except YAMLError as error:
         raise InputError(f"is not UTF-8 text: {' '.join(str(error).split())}") from None
+    except ValueError as error:
+        raise InputError(f"holds a malformed number: {error}") from None
     except RecursionError:
         raise InputError("is nested too deeply") from None
     if not isinstance(content, dict):

@@ -1,8 +1,6 @@
 """From an entry of an experiment's `optimizers` to its `Method`."""
 
-import inspect
 from collections.abc import Mapping
-from dataclasses import MISSING, Field
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,7 @@ from hpo.samplers.metaheuristic import Metaheuristic
 from hpo.samplers.method import Method
 from hpo.samplers.minion import Minion
 from hpo.samplers.optuna_method import OptunaMethod, defaults
-from hpo.settings import build, fields
+from hpo.settings import build, default_settings, summary
 
 _BASELINES: dict[str, tuple[Any, str]] = {
     "random": (Random, "Random search, uniform on each parameter's scale."),
@@ -69,7 +67,7 @@ def available() -> list[tuple[str, str, dict[str, Any]]]:
         except InputError as error:  # someone's broken package must not hide the rest
             listed.append((name, str(error), {}))
         else:
-            listed.append((name, _summary(found), _defaults(found)))
+            listed.append((name, summary(found), _defaults(found)))
     return listed + [(name, line, _defaults(kind)) for name, (kind, line) in _BASELINES.items()]
 
 
@@ -87,18 +85,4 @@ def _defaults(kind: Any) -> dict[str, Any]:
         return defaults(kind)
     if kind is Minion:
         return {}
-    return {field.name: _default(field) for field in fields(kind)}
-
-
-def _default(field: Field[Any]) -> Any:
-    if field.default_factory is not MISSING:
-        return field.default_factory()
-    return None if field.default is MISSING else field.default
-
-
-def _summary(found: Any) -> str:
-    """The first line of its docstring or, where @dataclass made that up, of its module's."""
-    text = found.__doc__ or ""
-    if not text or text.startswith(f"{getattr(found, '__name__', '')}("):
-        text = getattr(inspect.getmodule(found), "__doc__", None) or ""
-    return text.strip().partition("\n")[0]
+    return default_settings(kind)

@@ -3,7 +3,7 @@
 import json
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +39,8 @@ class _Run:
     start: int
     status: str = "RUNNING"
     revision: str | None = None
+    params: Collection[str] = ()
+    """Those that it had when it was found. MLflow refuses to change one."""
     generations: int = 0
 
 
@@ -59,7 +61,9 @@ class Tracker:
             # A study's last revision is written with its last batch, just before its status.
             whole = info.status in ("FINISHED", "FAILED") or not revision.startswith(_ENDED)
             revision = revision.removeprefix(_ENDED) if whole else ""
-            own = _Run(info.run_id, info.start_time, info.status, revision or None)
+            own = _Run(
+                info.run_id, info.start_time, info.status, revision or None, set(run.data.params)
+            )
             if self._runs.setdefault(run.data.tags["study"], own) is not own:
                 self._client.delete_run(info.run_id)
         self._found = set(self._runs)
@@ -138,7 +142,7 @@ class Tracker:
             run.id,
             # One timestamp for all makes a point that is logged again the same point.
             [Metric(k, v, run.start, step) for k, v, step in study_content.metrics(record, info)],
-            [Param(*item) for item in texts(params).items()],
+            [Param(*item) for item in texts(params).items() if item[0] not in run.params],
             [RunTag(*item) for item in tags.items()],
         )
         if ended:

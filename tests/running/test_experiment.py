@@ -73,6 +73,9 @@ def test_a_file_as_people_save_it_means_the_same(project, saved):
         ("high: 0.1", "high: 0,1", "lr: write numbers with a decimal point"),
         ("type: int", "type: int, step: 7", "steps of 7 from low miss high. Did you mean 127?"),
         ("[on, off, no]", "[1, 2, 1]", "bias: the choice 1 is there twice"),
+        ("[on, off, no]", "on, off", "bias: 'on, off' would be one text"),
+        ("epochs: 3", "epochs: 1-10", "epochs: '1-10' would be one text"),
+        ("[on, off, no]", "[None, 3]", "it is spelt null"),
         ("train.py", "trian.py", "trian.py does not exist. Did you mean 'train.py'?"),
         (":loss", ":los", "Did you mean 'loss'?"),
         (":loss", ":two", "should take one argument"),
@@ -113,7 +116,7 @@ def test_a_misspelt_flag_or_command_gets_the_near_match(capsys):
 
 
 def test_a_dry_run_counts_and_writes_nothing(project, capsys):
-    project.write("e.yaml", GOOD)
+    project.write("e.yaml", GOOD.replace("    space", "    seeds: 50\n    space"))
     assert main(["run", "e.yaml", "--dry-run", "--optimizer", "bas,tpe", "--seeds", "4,9,2"]) == 0
     output = capsys.readouterr().out
     assert "6 studies, 600 trials" in output

@@ -32,7 +32,7 @@ POSTGRES = os.environ.get("HPO_TEST_POSTGRES")
 def set_up(project):
     project.write("e.yaml", EXPERIMENT)
     project.write("job/shape.py", "def bowl(x): return x * x")
-    os.utime(project.write("job/offset.txt", "1.5"), (0, 0))
+    os.utime(project.write("job/offset.txt", "1.5"), (4e9, 4e9))  # from a clock that is ahead
     project.write(
         "job/train.py",
         f"""
@@ -154,9 +154,31 @@ def test_a_change_is_named_and_nothing_is_mixed_or_deleted(
         kept = again.run("e.yaml", keep_results=True)
         assert "kept across a change" in kept.problems["job/train.py:loss"].notes[-1]
         assert again.run("e.yaml").summary.finished.all()
+        again.write(file, (again.path / file).read_text().replace(new, old))
+        with pytest.raises(InputError, match=message):
+            again.run("e.yaml")
     else:
         with pytest.raises(InputError, match=message):
             again.run("e.yaml", keep_results=True)
+
+
+def test_a_new_label_does_not_hide_changed_data(again):
+    again.write("job/offset.txt", "2.5")
+    again.write("e.yaml", EXPERIMENT.replace("    space", "    label: nice\n    space"))
+    with pytest.raises(InputError, match=r"offset\.txt changed"):
+        again.run("e.yaml")
+
+
+def test_a_database_notices_changed_data_without_the_results_folder(project, cluster):
+    set_up(project)
+    options = {"storage": "sqlite:///.trials.db", "optimizers": "random", "budget": 2, "workers": 1}
+    project.run("e.yaml", **options)
+    with pytest.raises(InputError, match="keeps its trials in sqlite"):
+        project.run("e.yaml", **options | {"storage": "sqlite:///.other.db"})
+    shutil.rmtree(project.out)
+    project.write("job/offset.txt", "2.5")
+    with pytest.raises(InputError, match=r"offset\.txt changed"):
+        project.run("e.yaml", **options)
 
 
 def test_a_newer_format_is_refused(again):
@@ -172,6 +194,7 @@ def test_a_newer_format_is_refused(again):
         ("postgresql://me:hunter2@db/hpo", "postgresql://me@db/hpo"),
         ("postgresql://me:a@hunter2@db:1/hpo", "postgresql://me@db:1/hpo"),
         ("postgresql://db/hpo?password=hunter2&user=me", "postgresql://db/hpo?user=me"),
+        ("http://me@corp.org:hunter2@host", "http://me@corp.org@host"),
         ("https://me:hunter%32@host:5000", "https://me@host:5000"),
     ],
 )

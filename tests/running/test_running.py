@@ -192,6 +192,59 @@ def test_an_optuna_objective_defines_its_space_as_it_runs(project):
     ]
 
 
+def test_what_is_recorded_is_what_an_optuna_objective_got(project):
+    project.write("data.txt", "3")
+    project.write("util.py", "ONE = 1")
+    project.write("src/sibling.py", "TWO = 2")
+    project.write(
+        "src/train.py",
+        """
+        import numpy as np
+        from util import ONE
+        from .sibling import TWO
+        THREE, DRAWN = int(open("data.txt").read()), np.random.rand()
+        def ranged(trial):
+            return trial.suggest_float("x", 100, 200) + 0 * trial.suggest_float("y", 0, 1)
+        def layered(trial):
+            trial.set_user_attr("odd", {np.int64(1): DRAWN})
+            layers = trial.suggest_categorical("layers", [(ONE,), (TWO, THREE)])
+            return sum(layers) + trial.suggest_categorical("k", list(np.arange(2)))
+        """,
+    )
+    problems = [*objective("src/train.py:ranged"), {"objective": "src.train:layered"}]
+    results = project.run(problems=problems, optimizers="tpe", budget=12, workers=2)
+    ranged, layered = (trials for _, trials in results.trials.groupby("problem", sort=False))
+    assert ranged.value.tolist() == ranged.params_x.tolist()
+    sums = layered.params_layers.map({"(1,)": 1, "(2, 3)": 5})
+    assert layered.value.tolist() == (sums + layered.params_k).tolist()
+    assert results.summary.random_fallbacks.tolist() == [0, 2]  # those of the very first trial
+    assert len({trial.user_attrs["odd"] for trial in stored(project)[12:]}) == 1
+    code = Store(results.folder).manifest.entries[0].identity["problem"]["code"]
+    assert set(code) == {"train.py", "sibling.py", "../util.py"}
+
+    fixed = {"name": "fixed", "params": {"X": 150, "y": 0}}
+    with pytest.raises(HpoError, match="asks for 'x'; the experiment gives X, y"):
+        project.run(name="typo", problems="src/train.py:ranged", optimizers=[fixed])
+
+
+def test_a_plug_in_runs_as_last_edited_and_its_error_ends_only_its_study(project, monkeypatch):
+    plug_in = """
+        import hpo
+        class Still(hpo.Optimizer):
+            def iterate(self, pop, rng):
+                pop.{method}((yield 0 * pop.x))
+        """
+    project.write("still.py", plug_in.format(method="keep_better"))
+    monkeypatch.syspath_prepend(project.path)
+    __import__("still")
+    project.write("still.py", plug_in.format(method="keep_beter"))
+    project.write("train.py", "def loss(params): return params['x']")
+    optimizers = [{"name": "still.py:Still", "size": 2}, "random"]
+    broken, sound = project.run(problems=objective(), optimizers=optimizers, budget=4).records
+    assert "keep_beter" in broken.error
+    assert sound.finished
+
+
 def test_plug_ins_reach_workers_that_do_not_have_them(project, monkeypatch):
     plug_in = """
         from dataclasses import dataclass
