@@ -6,16 +6,16 @@ A trial is a fit and the outputs for the validation data. Both run on one thread
 import time
 
 import numpy as np
-from hpo.workloads.data.dataset import Dataset
-from hpo.workloads.data.splits import Split
-from hpo.workloads.estimators import tuning
-from hpo.workloads.estimators.fitted import Scaling
 from sklearn.datasets import make_classification
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from threadpoolctl import threadpool_limits
 
 from hpo import Context
+from hpo.workloads.data.dataset import Dataset
+from hpo.workloads.data.splits import Split
+from hpo.workloads.estimators import tuning
+from hpo.workloads.estimators.fitted import Scaling
 
 CLASSES, FEATURES, TRIALS = 24, 90, 20
 

@@ -5,8 +5,9 @@ from functools import partial
 
 import antropy
 import numpy as np
-from hpo.workloads.signals import emd, sample_entropy
 from PyEMD import EMD
+
+from hpo.workloads.signals import emd, sample_entropy
 
 
 def pyemd(x):

@@ -5,9 +5,10 @@ Shuffled, a test row has its neighbours in the training data, so the model learn
 """
 
 import numpy as np
+from sklearn.model_selection import train_test_split
+
 from hpo.workloads.estimators import BoostedTreesClassifier
 from hpo.workloads.rotor_bars.simulator import record
-from sklearn.model_selection import train_test_split
 
 ROWS, LOADS = 1650, (0, 25, 50, 75, 100)
 

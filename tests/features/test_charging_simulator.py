@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from hpo.workloads.charging_module import simulator as sim
 from scipy.integrate import solve_ivp
+
+from hpo.workloads.charging_module import simulator as sim
 
 CYCLES = slice(sim.BEFORE - sim.STEADY, sim.BEFORE)
 

@@ -1,5 +1,12 @@
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
+from sklearn.datasets import load_digits, make_classification
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+from sklearn.utils.estimator_checks import check_estimator
+
+from hpo.errors import InputError
 from hpo.workloads.estimators import (
     BoostedTreesClassifier,
     DBNClassifier,
@@ -12,13 +19,6 @@ from hpo.workloads.estimators import (
 )
 from hpo.workloads.estimators.dbn import loss_and_gradient
 from hpo.workloads.estimators.selection import interactions
-from scipy.optimize import approx_fprime
-from sklearn.datasets import load_digits, make_classification
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
-from sklearn.utils.estimator_checks import check_estimator
-
-from hpo.errors import InputError
 
 X, Y = make_classification(400, 8, n_informative=5, n_classes=3, class_sep=2, random_state=0)
 X /= 5

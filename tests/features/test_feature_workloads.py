@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+from hpo import Context
+from hpo.errors import InputError
 from hpo.workloads.charging_module import workload as charging
 from hpo.workloads.charging_module.features import CHANNELS, StateFeatures, normalised
 from hpo.workloads.pwm_rectifier import workload as rectifier
 from hpo.workloads.rotor_bars import workload as motor
-
-from hpo import Context
-from hpo.errors import InputError
 
 RECTIFIER, CHARGING = rectifier.PwmRectifier(), charging.ChargingModule()
 MOTOR = motor.RotorBars(loads=(50, 100))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from hpo.workloads.rotor_bars import simulator as sim
 
 RATE, STEPS = 2000, 20

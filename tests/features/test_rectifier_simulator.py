@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from hpo.workloads.pwm_rectifier import simulator as sim
 
 

@@ -1,6 +1,12 @@
 import antropy
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PyEMD import EMD
+
+from hpo.errors import InputError
 from hpo.workloads.charging_module.features import StateFeatures
 from hpo.workloads.pwm_rectifier.features import ModeFeatures, describe
 from hpo.workloads.signals import (
@@ -13,12 +19,6 @@ from hpo.workloads.signals import (
     wavelet_packets,
 )
 from hpo.workloads.signals.windows import WindowFeatures
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
-from PyEMD import EMD
-
-from hpo.errors import InputError
 
 TIME = np.arange(2000) / 2000
 FAST, SLOW = np.sin(2 * np.pi * 61.3 * TIME), 2 * np.sin(2 * np.pi * 5 * TIME)

@@ -38,16 +38,17 @@ def fit(
 ) -> Fitted:
     """Train the model `name`. `front` replaces its scaling, and is fitted once per fold."""
     model = MODELS[name]
+    seed = context.seed % 2**32
     front = front or (Scaling.fit if model.scaled else None)
 
     def prepare() -> tuple[Any, Array]:
         x = np.asarray(fold.x, float)
-        fitted = front and front(x, fold.y, context.seed)
+        fitted = front and front(x, fold.y, seed)
         return fitted, x if fitted is None else fitted.transform(x)
 
     transformer, x = fold.memo((fit, front), prepare)
     classifier = model.build({**model.untuned, **params})
-    classifier.random_state = context.seed % 2**32
+    classifier.random_state = seed
     if hasattr(classifier, "n_jobs"):
         classifier.n_jobs = context.cpus
     if len(x) <= getattr(classifier, "max_centres", 0):

@@ -75,12 +75,8 @@ class RotorBars(Diagnosis):
         return split.folds(SCALES[self.scale][2])
 
     def fit(self, fold: Fold, params: Params, context: Context) -> Classifier:
-        front = None if self.selection == "none" else self._selector
+        front = None if self.selection == "none" else _Selection(self.selection, self.keep)
         return tuning.fit(MODEL, fold, params, context, front)
-
-    def _selector(self, x: Array, y: Array, seed: int) -> Any:
-        selector = getattr(estimators, SELECTORS[self.selection])
-        return selector(self.keep, random_state=seed).fit(x, y)
 
     def score(self, model: Any, fold: Fold) -> float:
         return tuning.brier(model, fold)
@@ -89,6 +85,17 @@ class RotorBars(Diagnosis):
         folds = self.validation(self.split(data, context.seed))
         scores = (self.score(self.fit(fold, params, context), fold) for fold in folds)
         return adaptive_mean(scores, self.tolerance)
+
+
+@dataclass(frozen=True)
+class _Selection:
+    """Equal by value, so that a fold remembers its selection from one trial to the next."""
+
+    method: str
+    keep: int
+
+    def __call__(self, x: Array, y: Array, seed: int) -> Any:
+        return getattr(estimators, SELECTORS[self.method])(self.keep, random_state=seed).fit(x, y)
 
 
 def adaptive_mean(scores: Iterable[float], tolerance: float) -> float:
