@@ -21,6 +21,7 @@ from .layers import Network
 from .scaling import Kind, Scaling
 
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises; a half cosine follows
+MIXED_FROM = 2**14  # time steps per batch; below it a card waits for launches, which casts add to
 ADAM: dict[str, Any] = {
     "beta1": 0.9,
     "beta2": 0.999,
@@ -122,8 +123,7 @@ def _epochs(
     descend = descent(network)
     # Its own stream, so that every model and every trial of a seed sees the same batches.
     shuffler = torch.Generator().manual_seed(torch.initial_seed() + 1)
-    # On the CPU, overlap-save in float32 gains more than bfloat16, and needs the precision.
-    mixed = x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+    mixed = _gains_from_bfloat16(network, x, recipe.batch_size)
     history: dict[str, list[float]] = {}
     best, best_epoch, kept = math.inf, 0, None
     for epoch in range(recipe.epochs):
@@ -156,6 +156,16 @@ def _epochs(
     if kept is not None:
         network.load_state_dict(kept)
     return history
+
+
+def _gains_from_bfloat16(network: Network, x: Tensor, batch_size: int) -> bool:
+    """Only large convolutions on a card do. On the CPU, overlap-save needs float32."""
+    return (
+        x.is_cuda
+        and batch_size * x.shape[2] >= MIXED_FROM
+        and any(isinstance(layer, torch.nn.Conv1d) for layer in network.modules())
+        and torch.cuda.is_bf16_supported(including_emulation=False)
+    )
 
 
 def descent(network: Network) -> Callable[[Tensor, float], None]:

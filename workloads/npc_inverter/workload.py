@@ -26,6 +26,7 @@ Model = Literal[
     "dr-se-npcnet", "trp-td-rescnn", "trp-td-cnn", "rescnn", "cnn", "lstm", "boosted-trees"
 ]
 TREES = "boosted-trees"
+MOST_GIGABYTES = 2
 
 
 class Size(NamedTuple):
@@ -74,7 +75,11 @@ class NpcInverter(NeuralDiagnosis):
         if self.snr is not None and not -100 <= self.snr <= 200:
             raise InputError(f"snr must be from -100 to 200 dB, or left out; got {self.snr:g}")
         with at("modes"):
-            self.classes()
+            windows = len(self.classes()) * self.runs
+        if (size := windows * 3 * SIZES[self.scale].samples * 4 / 1e9) > MOST_GIGABYTES:
+            raise InputError(
+                f"{windows:,} runs would take {size:.1f} GB; the limit is {MOST_GIGABYTES} GB"
+            )
 
     def classes(self) -> tuple[str, ...]:
         if isinstance(self.modes, str):
