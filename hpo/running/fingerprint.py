@@ -80,7 +80,9 @@ def _imported(source: Source | None) -> tuple[Path, list[Path]]:
     def locate(module: str) -> Path | None:
         paths = [root.joinpath(*module.split(".")) for root in source.roots or [home.parent]]
         files = (f for p in paths for f in (p / "__init__.py", p.with_name(f"{p.name}.py")))
-        return (module == source.module and source.file) or next(filter(Path.is_file, files), None)
+        if source.file and module == source.module:
+            return source.file
+        return next(filter(Path.is_file, files), None)
 
     def own(top: str) -> bool:
         return top == package.stem if package else top != "hpo"

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -146,7 +147,7 @@ class _Follower:
             last = self._finishing.is_set()
             try:
                 copier = copier or _Copier(self._store, self._tracking_uri)
-                _report(self._until_orphaned(copier.catch_up()), self._tell)
+                _report(self._until_orphaned(copier.catch_up()), partial(self._tell, last))
                 if failing:
                     self._send(say="MLflow answers again, and has caught up.")
                 failing = False
@@ -167,9 +168,10 @@ class _Follower:
         with closing(steps):
             yield from takewhile(lambda _: not self._orphaned.is_set(), steps)
 
-    def _tell(self, left: int) -> None:
+    def _tell(self, last: bool, left: int) -> None:
+        """Only the last pass knows all that is missing."""
         if self._finishing.is_set():
-            self._send(say=f"MLflow: {left:,} records to go.")
+            self._send(say=f"MLflow: {'' if last else 'over '}{left:,} records to go.")
 
 
 if __name__ == "__main__":

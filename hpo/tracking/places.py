@@ -1,5 +1,6 @@
 """Where the embedded store and its pages are. This imports no MLflow."""
 
+import json
 from pathlib import Path
 from urllib.parse import quote
 
@@ -8,23 +9,32 @@ import sqlalchemy
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
 UI_PORT = 5000
+_VIEW = "studies"
+_METRICS = ("best_value", "error", "regret", "test_accuracy", "evaluations")
 
 
 def sqlite_uri(path: Path) -> str:
     return sqlalchemy.URL.create("sqlite", database=str(path.resolve())).render_as_string()
 
 
+def studies_view() -> tuple[str, str]:
+    """The experiment's tag that gives the page of studies its columns. By default it has none."""
+    columns = [f"tags.`{name}`" for name in ("problem", "optimizer", "seed")]
+    columns += ["attributes.`Models`", *(f"metrics.`{name}`" for name in _METRICS)]
+    return f"mlflow.sharedViewState.{_VIEW}", json.dumps({"selectedColumns": columns})
+
+
 def studies_page(server: str, experiment: str) -> str:
-    return f"{server}/{_runs(experiment, 'best_value', ascending=True)}"
+    return f"{server}/{_runs(experiment)}&viewStateShareKey={_VIEW}"
 
 
 def trials_link(experiment: str, study: str, direction: str) -> str:
     """The best trial comes first."""
+    order = f"orderByKey=metrics.%60value%60&orderByAsc={str(direction == 'minimize').lower()}"
     search = quote(f"tags.study = '{study}'")
-    return f"{_runs(experiment, 'value', direction == 'minimize')}&searchFilter={search}"
+    return f"{_runs(experiment)}&{order}&searchFilter={search}"
 
 
-def _runs(experiment: str, metric: str, ascending: bool) -> str:
-    # A bare link opens pages for generative models, and shows a metric only if sorted by it.
-    order = f"orderByKey=metrics.%60{metric}%60&orderByAsc={str(ascending).lower()}"
-    return f"#/experiments/{experiment}/runs?workflowType=machine_learning&{order}"
+def _runs(experiment: str) -> str:
+    # An experiment's bare link opens pages for generative models.
+    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"

@@ -16,7 +16,7 @@ from hpo.records import ProblemInfo, Record, Study
 from hpo.tracking import study_content
 from hpo.tracking.connection import Connection
 from hpo.tracking.keys import MAX_TEXT, texts
-from hpo.tracking.places import trials_link
+from hpo.tracking.places import studies_view, trials_link
 from hpo.tracking.trials import MissingTrial, TrialRuns
 
 _COMPARISON = "comparison"
@@ -53,6 +53,7 @@ class Tracker:
         self._connection, self._client = connection, connection.client
         self._name, self._record, self._versions = name, record, versions
         self.experiment = connection.experiment(name)
+        self._client.set_experiment_tag(self.experiment, *studies_view())
         self._runs: dict[str, _Run] = {}
         self._trials: dict[str, TrialRuns] = {}
         found = connection.runs(self.experiment, "record", record)

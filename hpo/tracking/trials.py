@@ -30,7 +30,9 @@ class MissingTrial:
         tags = {**self.tags, "number": str(trial.number), "state": trial.state.name}
         tags |= {f"attrs.{key}": text for key, text in texts(attrs).items()}
         tags |= {"error": ours["error"][-MAX_TEXT:]} if ours["error"] else {}
-        name = f"{tags['optimizer']} seed {tags['seed']} #{trial.number}"
+        # A filtered list of runs shows no metric until the user adds its column.
+        result = trial.state.name if trial.value is None else f"{trial.value:.5g}"
+        name = f"#{trial.number}: {result} ({tags['optimizer']} seed {tags['seed']})"
         run = self.begun or client.create_run(self.experiment, start, tags, name).info.run_id
         # MLflow sorts params as text, so the numeric ones are metrics too.
         numbers = {f"param.{k}": v for k, v in rekeyed(trial.params).items() if is_number(v)}
