@@ -7,7 +7,7 @@ problems:
   - {workload: rotor-bars, label: dshap}
   - {workload: rotor-bars, selection: shap, label: shap}
   - {workload: rotor-bars, selection: permutation, label: permutation}
-  - {workload: rotor-bars, selection: none, label: all-features}
+  - {workload: rotor-bars, selection: none, label: all-features}  # by far the slowest
   - {workload: rotor-bars, shuffle_labels: true, label: shuffled-labels}
 # The paper names no search method. `untuned` is its Table 2.
 optimizers: [tpe, untuned]
