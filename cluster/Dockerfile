@@ -4,9 +4,9 @@ ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore \
     MLFLOW_DISABLE_TELEMETRY=true RAY_USAGE_STATS_ENABLED=0
 # Ray's launcher mounts the token with the host's owner, which is 1000 on most cloud images.
 RUN useradd --create-home --uid 1000 hpo \
-    && install -d -o hpo -g hpo /work /home/hpo/.ray
+    && install -d -o hpo -g hpo /srv/hpo /home/hpo/.ray
 COPY constraints.txt /src/
-WORKDIR /work
+WORKDIR /srv/hpo
 
 
 # The tracking server of servers/compose.yaml.

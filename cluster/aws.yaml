@@ -19,7 +19,7 @@ docker:
   container_name: hpo
   run_options: ["--ulimit nofile=65536:65536"]
   # The container is removed when it stops, so the results lie on the head's own disk.
-  head_run_options: ["--volume /home/ubuntu/work:/work", "--env HPO_CACHE=/work/.cache"]
+  head_run_options: ["--volume /home/ubuntu/work:/srv/hpo", "--env HPO_CACHE=/srv/hpo/.cache"]
 
 head_node_type: head
 available_node_types:

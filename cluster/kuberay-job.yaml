@@ -6,7 +6,7 @@ metadata:
   name: hpo
 spec:
   entrypoint: >-
-    hpo run /work/experiment/experiment.yaml --out /work/results --address auto --wait-for-nodes
+    hpo run /srv/hpo/experiment/experiment.yaml --out /srv/hpo/results --address auto --wait-for-nodes
   # Each retry gets a new cluster, and continues from the results on the volume.
   backoffLimit: 2
   shutdownAfterJobFinishes: true
@@ -26,7 +26,7 @@ spec:
             - name: head
               image: &image REGISTRY/swarm-hpo:0.1.0
               env:
-                - {name: HPO_CACHE, value: /work/.cache}
+                - {name: HPO_CACHE, value: /srv/hpo/.cache}
               # PGPASSWORD and MLFLOW_TRACKING_*, if you use servers.
               envFrom:
                 - secretRef: {name: hpo-servers, optional: true}
@@ -34,7 +34,7 @@ spec:
                 limits: {cpu: "2", memory: 8Gi}
                 requests: {cpu: "2", memory: 8Gi}
               volumeMounts:
-                - {name: work, mountPath: /work}
+                - {name: work, mountPath: /srv/hpo}
           volumes:
             - name: work
               persistentVolumeClaim: {claimName: hpo-work}

@@ -22,7 +22,7 @@ spec:
       image: busybox:1.37
       command: [sleep, infinity]
       volumeMounts:
-        - {name: work, mountPath: /work}
+        - {name: work, mountPath: /srv/hpo}
   volumes:
     - name: work
       persistentVolumeClaim: {claimName: hpo-work}

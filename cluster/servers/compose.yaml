@@ -33,7 +33,7 @@ services:
       - --port=5000
       - --workers=2
       - --backend-store-uri=postgresql+psycopg://mlflow@postgres/mlflow
-      - --artifacts-destination=/work/artifacts
+      - --artifacts-destination=/srv/hpo/artifacts
     environment:
       PGPASSWORD: ${MLFLOW_DB_PASSWORD:?see docs/clusters.md}
       MLFLOW_AUTH_ADMIN_PASSWORD: ${MLFLOW_ADMIN_PASSWORD:?see docs/clusters.md}
@@ -45,7 +45,7 @@ services:
       MLFLOW_SERVER_CORS_ALLOWED_ORIGINS:
     ports: ["${HPO_BIND:-127.0.0.1}:5000:5000"]
     volumes:
-      - artifacts:/work
+      - artifacts:/srv/hpo
       - ./auth.ini:/etc/mlflow/auth.ini:ro
 
 volumes:
