@@ -168,7 +168,7 @@ def test_two_clicks_lead_from_the_link_to_a_studys_trials_and_populations(result
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1600, "height": 1200})
         page.goto(served.page(NAME))
-        expect(page.get_by_role("columnheader", name="best_value")).to_be_visible(timeout=60_000)
+        page.get_by_role("columnheader", name="best_value").first.wait_for(timeout=60_000)
         page.get_by_role("link", name=f"{LABEL} seed 0 on train.py:loss").click()
         page.get_by_role("tab", name="Artifacts").click()
         expect(page.get_by_text("populations", exact=True)).to_be_visible(timeout=30_000)
