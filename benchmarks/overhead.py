@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-TRIALS = {"hpo": 5000, "tune-by-hand": 1500, "tune-reuse": 400, "tune-defaults": 24}
+TRIALS = {"hpo": 4000, "tune-by-hand": 1000, "tune-reuse": 300, "tune-defaults": 16}
 TITLES = {
     "hpo": "hpo",
     "tune-by-hand": "Ray Tune: reused actors, no loggers, WAL, a hand-written `log_batch` callback",

@@ -127,7 +127,7 @@ def _search(
         store.save_manifest()
         for study, pairing in plan.todo:
             scheduler.add(study, pairing)
-        mirror.start()
         # The cores belong to the workers.
         stack.enter_context(threadpool_limits(1))
-        scheduler.run(plan.proven)
+        # MLflow's start would hold up the first trials, and has nothing to copy before them.
+        scheduler.run(plan.proven, under_way=mirror.start)
