@@ -84,8 +84,13 @@ def start() -> None:
 
 
 def slots() -> None:
-    run = Run("sleeping", "--optimizer ihba,dbo,bas,ecwgeo,tpe --seeds 6 --budget 60 --workers 32")
-    print(f"32 slots, 30 studies: busy {run.busy(32, run.spans[0][0]):.1%} from the first trial on")
+    run = Run("sleeping", "--optimizer ihba,dbo,bas,ecwgeo,tpe --seeds 6 --budget 100 --workers 32")
+    first = run.spans[0][0]
+    full = next(t for t, _ in run.spans if sum(a <= t < b for a, b in run.spans) == 32)
+    print(
+        f"32 slots, 30 studies: busy {run.busy(32, first):.1%} from the first trial on, and "
+        f"{run.busy(32, full):.1%} once all workers had started, {full - first:.1f} s later"
+    )
 
 
 def ceiling() -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -35,19 +36,17 @@ class _Queue:
     """The studies that need workers of one shape."""
 
     pending: deque[Callable[[], Run]] = field(default_factory=deque)
-    active: deque[Run] = field(default_factory=deque)
+    active: list[Run] = field(default_factory=list)
 
     def next_job(self) -> Job | None:
-        """Studies take turns, so that they end together and the last has no workers to itself."""
+        """The study with the most rounds to go comes first, or it would be left to end alone."""
         while self.pending and len(self.active) < _STUDIES_IN_FLIGHT:
             self.active.append(self.pending.popleft()())
-        for _ in range(len(self.active)):
-            run = self.active.popleft()
-            job = run.next_job()
-            if not run.over:
-                self.active.append(run)
-            if job:
-                return job
+        self.active.sort(key=attrgetter("rounds_left"), reverse=True)
+        job = next(filter(None, (run.next_job() for run in self.active)), None)
+        self.active = [run for run in self.active if not run.over]
+        if job:
+            return job
         while self.pending:
             self.active.append(self.pending.popleft()())
             if job := self.active[-1].next_job():

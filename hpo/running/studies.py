@@ -1,5 +1,6 @@
 """A study under way: it hands out jobs, and stores what comes back."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -65,6 +66,8 @@ class Run(ABC):
         self.study, self.pairing, self.kit = study, pairing, kit
         self.store, self.progress = store, progress
         self.over = False
+        self.rounds_left = math.inf
+        """How many trials it must still run one after the other. Benchmarks simply go first."""
 
     @abstractmethod
     def next_job(self) -> Job | None:
@@ -115,6 +118,8 @@ class TrialRun(Run):
         self._open: dict[int, tuple[Params, Space]] = {}  # asked for, and not yet recorded
         self._recorded = 0
         self._waiting = False
+        self._width = self._guarded(partial(self.pairing.method.width, study.budget, problem.dim))
+        self.rounds_left = (study.budget - len(self._stored)) / (self._width or 1)
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
 
     def next_job(self) -> Job | None:
@@ -151,6 +156,7 @@ class TrialRun(Run):
                 if stored.params:
                     params, space = stored.params, stored.distributions
             self._open[number] = params, space
+            self.rounds_left = (self.study.budget - number - 1) / self._width
             self.probation.running += 1
             learned = space if self.problem.space is None and not self.study.reference else None
             given = self.problem.constants | params
