@@ -22,6 +22,12 @@ def private_cache(tmp_path_factory):
     os.environ["HPO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """Loading a user's file puts its folder on the path for good."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
 class Project:
     """A user's folder."""
 
