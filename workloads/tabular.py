@@ -29,6 +29,8 @@ EXTRA_TREES = {
 
 @dataclass(frozen=True)
 class Tabular(Classification):
+    """The rows of your own table: CSV, Excel or Parquet."""
+
     data: Path = field(kw_only=True)
     """A CSV, TSV, Excel or Parquet file."""
     label: str = field(kw_only=True)
