@@ -23,9 +23,11 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def own_import_path(monkeypatch):
+def own_import_path():
     """Loading a user's file puts its folder on the path for good."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    before = list(sys.path)
+    yield
+    sys.path[:] = before
 
 
 class Project:
