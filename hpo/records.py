@@ -31,6 +31,7 @@ class Counts:
     failures: int = 0
     pruned: int = 0
     repeats: int | None = 0  # evaluations of a point that had been evaluated before
+    reused: int = 0  # repeats that took the earlier result, on a deterministic problem
     random_fallbacks: int = 0  # parameter values drawn at random, not chosen by the optimizer
     discarded: int = 0  # results that the optimizer never learned from
     optimizer_seconds: float = 0.0

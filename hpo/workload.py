@@ -10,6 +10,11 @@ Direction = Literal["minimize", "maximize"]
 Params = dict[str, Any]
 # Like the built-in `map`, in order. In a run, the calls are spread over the cluster.
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Report = Callable[[int, float], None]
+
+
+def ignore(step: int, value: float) -> None:
+    """The `report` of a trial that cannot be pruned, and of a final fit."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,13 @@ class Context:
     device: str = "cpu"
     """"cuda" when the trial was given a share of a GPU."""
     cpus: int = 1
+    report: Report = ignore
+    """Takes a step and a value in the objective's direction. It raises to prune the trial."""
+
+    @property
+    def pruning(self) -> bool:
+        """Whether anything listens to `report`. If not, work done only for it can be saved."""
+        return self.report is not ignore
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,8 @@ class Workload(ABC):
     """
 
     direction: ClassVar[Direction] = "minimize"
+    deterministic: ClassVar[bool] = False
+    """Whether a trial's value depends on its parameters and `context.seed` alone."""
     version: ClassVar[int] = 1
     """Raise it in an installed workload when a change alters results, to keep old ones apart."""
 

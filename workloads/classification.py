@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hpo.errors import InputError
-from hpo.workload import Context, Final, Params, Workload
+from hpo.workload import Context, Final, Params, Workload, ignore
 
 from .data.dataset import Array, Dataset, Index
 from .data.splits import Fold, Split, shuffled, take
@@ -57,8 +57,21 @@ class Classification(Workload):
         return float(np.mean(model.predict_proba(fold.x_val).argmax(1) != fold.y_val))
 
     def evaluate(self, data: Dataset, params: Params, context: Context) -> float:
+        """A single fit reports its own progress. With several, each fold is a step."""
         folds = self.validation(self.split(data, context.seed))
-        return float(np.mean([self.score(self.fit(f, params, context), f) for f in folds]))
+        inner = context if len(folds) == 1 else replace(context, report=ignore)
+        scores: list[float] = []
+        for fold in folds:
+            if scores:
+                context.report(len(scores), float(np.mean(scores)))
+            scores.append(self.score(self.fit(fold, params, inner), fold))
+            if self.enough(scores):
+                break
+        return float(np.mean(scores))
+
+    def enough(self, scores: list[float]) -> bool:
+        """Whether a trial can do without its further folds."""
+        return False
 
     def split(self, data: Dataset, seed: int) -> Split:
         """This seed's training and validation data, remembered by the worker."""

@@ -44,6 +44,7 @@ class Tabular(Classification):
     folds: int = 4
     """For cross-validation; 1 for a single hold-out."""
 
+    deterministic: ClassVar[bool] = True
     refit: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -14,6 +14,7 @@ _COUNTS = {
     "failures": "failed",
     "pruned": "pruned",
     "repeats": "repeated",
+    "reused": "reused",
     "random_fallbacks": "random values",
     "discarded": "discarded",
     "optimizer_seconds": "own time (s)",
@@ -23,9 +24,10 @@ _COUNTS = {
 def blocks(comparison: Comparison) -> Iterator[Block]:
     groups = by_optimizer(comparison.records)
     caption = (
-        "Totals over all studies. Repeated: evaluations of a point already evaluated. Random "
-        "values: parameter values that the optimizer left to chance. Discarded: results that it "
-        "never learned from. Own time omits the objective. A dash: not applicable, or unknown."
+        "Totals over all studies. Repeated: evaluations of a point already evaluated. Reused: "
+        "repeats that took the earlier result. Random values: parameter values that the optimizer "
+        "left to chance. Discarded: results that it never learned from. Own time omits the "
+        "objective. A dash: not applicable, or unknown."
     )
     if uncounted := sum(record.trace.counts.repeats is None for record in comparison.records):
         caption += f" Repeats were not counted in {count(uncounted, 'study', 'studies')}."

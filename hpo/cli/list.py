@@ -27,6 +27,7 @@ def _optimizers() -> None:
     for name, description, defaults in available():
         _entry(name, description, defaults)
     _entry("FILE.py:Class", "Your own metaheuristic or Optuna sampler; also module:Class.", {})
+    print("Any metaheuristic also takes guided=true: a model then picks among its candidates.")
 
 
 def _problems() -> None:

@@ -17,9 +17,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", type=Path, help="an experiment file")
     keys = parser.add_argument_group("the experiment (these replace the file's keys)")
     keys.add_argument("--problem", action="append", help="names, separated by commas")
-    keys.add_argument("--optimizer", action="append", help="names, separated by commas")
+    keys.add_argument("--optimizer", action="append", help="likewise; by default, auto")
     keys.add_argument("--budget", help="evaluations per study, or 'official'")
     keys.add_argument("--seeds", help="a count, or a list such as 3,7,11")
+    keys.add_argument("--prune", metavar="PRUNER", help="stop hopeless trials: true, or a name")
     keys.add_argument("--name", help="names the results folder and the MLflow experiment")
     where = parser.add_argument_group("where it runs")
     where.add_argument("--out", type=Path, default=shared.DEFAULT_OUT, metavar="DIR")
@@ -38,8 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     keys = _keys(args)
-    if not args.file and not (args.problem and args.optimizer):
-        raise InputError("give an experiment file, or --problem, --optimizer and --budget")
+    if not args.file and not args.problem:
+        raise InputError("give an experiment file, or --problem and --budget")
     try:
         from hpo.running.driver import run
 
@@ -75,6 +76,7 @@ def _keys(args: Namespace) -> dict[str, Any]:
         "optimizers": args.optimizer and ",".join(args.optimizer),
         "budget": args.budget and _number(args.budget),
         "seeds": args.seeds.rstrip(",").split(",") if "," in (args.seeds or "") else args.seeds,
+        "prune": args.prune,
         "name": args.name,
     }
     return {key: value for key, value in keys.items() if value is not None}

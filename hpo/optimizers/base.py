@@ -16,6 +16,7 @@ from hpo.optimizers import kernels
 from hpo.optimizers.kernels import Array
 
 USUAL_DIM = 10  # stands in for a dimension that is not known yet
+PARALLEL = 4  # trials of one study under way, where each would gain from waiting for the last
 
 
 class Tried(NamedTuple):

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from hpo.errors import InputError, unknown
 from hpo.optimizers.base import Optimizer
 from hpo.optimizers.box import to_bounds
+from hpo.optimizers.guided import for_budget
 from hpo.optimizers.kernels import Array, Indices
-from hpo.optimizers.registry import resolve
 from hpo.optimizers.stepper import Stepper
 from hpo.records import Counts, Snapshot
 
@@ -51,7 +51,7 @@ def competition_checkpoints(budget: int, dim: int) -> list[int]:
 
 def minimize(
     f: Callable[[Array], ArrayLike],
-    optimizer: str | Optimizer | type[Optimizer],
+    optimizer: str | Optimizer | type[Optimizer] = "auto",
     *,
     budget: int,
     seed: int | None = 0,
@@ -76,7 +76,7 @@ def minimize(
     goal = -np.inf if target is None else target
     if not isinstance(goal, Real) or goal != goal:
         raise InputError(f"target must be a number; got {target!r}")
-    algorithm = resolve(optimizer, settings).optimizer
+    algorithm = for_budget(optimizer, settings, budget)
     stepper = Stepper(algorithm, len(low), budget, seed, forkable=False)
     keep_all = keep == "all" or budget <= KEEP_ALL_UP_TO
     if checkpoints is None:

@@ -129,9 +129,9 @@ class Stepper:
         return ended
 
     def snapshot(self) -> Snapshot:
-        """A copy of the population as it stands."""
+        """A copy of the population as it stands, without the memories whose names start with _."""
         pop = self.pop
-        memory = {name: np.array(value) for name, value in pop.memory.items()}
+        memory = {name: np.array(value) for name, value in pop.memory.items() if name[:1] != "_"}
         return Snapshot(self.iterations, self.evaluations, pop.x.copy(), pop.f.copy(), memory)
 
     def fork(self) -> "Stepper":

@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from hpo.running.worker import Bench, seed_globals
 from hpo.workload import Context, Params
 
 if TYPE_CHECKING:
+    from hpo.running.remote_trial import Judge
     from hpo.samplers.method import Benchmark, Space
 
 
@@ -48,23 +49,31 @@ class Evaluated:
     suggested: "tuple[Params, Space] | None" = None
     """What an objective(trial) really asked for."""
     user_attrs: dict[str, Any] = field(default_factory=dict)
+    reported: tuple[dict[int, float], dict[str, Any]] = field(default_factory=lambda: ({}, {}))
     touched: Touched = field(default_factory=dict)
 
 
 def evaluate(
-    seed: int, number: int, params: Params, learned: "Space | None", bench: Bench
+    seed: int,
+    number: int,
+    params: Params,
+    learned: "Space | None",
+    judge: "Judge | None",
+    bench: Bench,
 ) -> Evaluated:
     (workload, data), context = bench.payload, Context(seed, bench.device, bench.cpus)
     result, trial = Evaluated(), None
+    takes_trial = isinstance(workload, Objective) and workload.takes_trial
     seed_globals(seed, number)
     try:
         if isinstance(workload, Objective):
             data = bench.loaded
-            if workload.takes_trial:
-                from hpo.running.remote_trial import RemoteTrial
+        if takes_trial or judge:
+            from hpo.running.remote_trial import RemoteTrial
 
-                trial = RemoteTrial(number, seed, params, learned)
-        value = workload.evaluate(data, trial or dict(params), context)
+            trial = RemoteTrial(number, seed, params, learned, judge)
+            context = replace(context, report=trial.report_or_stop) if judge else context
+        value = workload.evaluate(data, trial if takes_trial else dict(params), context)
         result.state, result.value = "COMPLETE", _number(value)
     except (Exception, SystemExit) as error:
         if "optuna" in sys.modules and isinstance(error, sys.modules["optuna"].TrialPruned):
@@ -74,7 +83,7 @@ def evaluate(
     result.seconds = time.time() - result.started
     if trial:
         result.suggested = None if learned is None else trial.suggested()
-        result.user_attrs = trial.storable_attrs()
+        result.user_attrs, result.reported = trial.storable_attrs(), trial.reported()
     if bench.folder:
         result.touched = bench.watch.take(bench.key, bench.folder, result.started, time.time())
     return result

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from hpo.running.problems import (
     TrialProblem,
     parse_problem,
 )
+from hpo.running.pruning import Pruning, parse_prune
 from hpo.running.yaml_file import read_mapping
 from hpo.samplers import catalog
 from hpo.samplers.method import Method
@@ -33,11 +34,12 @@ MAX_LABEL = 200
 @dataclass(frozen=True)
 class _File:
     problems: Any
-    optimizers: Any
+    optimizers: Any = "auto"
     name: str = "experiment"
     budget: Budget | None = None
     seeds: Seeds = 1
     parallel: int | None = None
+    prune: Any = None
     keep: Literal["improvements", "all"] = "improvements"
 
 
@@ -53,6 +55,7 @@ class Pairing:
     keep_all: bool
     settings: dict[str, Any]
     code: dict[str, str]
+    pruning: Pruning | None
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -62,7 +65,14 @@ class Pairing:
             "optimizer": {"name": self.method.name, "settings": self.settings, "code": self.code},
             "budget": self.budget,
             "keep": "all" if self.keep_all else "improvements",
+            **({"prune": asdict(self.pruning)} if self.pruning else {}),
         }
+
+    @property
+    def width(self) -> int:
+        """The most trials of one study that can run at once."""
+        own = self.method.width(self.budget, self.problem.dim)
+        return min(own, self.pruning.parallel) if self.pruning else own
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,8 @@ def _parse(given: Mapping[str, Any], base: Path, outside: set[str]) -> Experimen
     file = settings.build(_File, given)
     with at("name"):
         _check_name(file.name)
+    with at("prune"):
+        parse_prune(file.prune, file.parallel)  # also where no problem will use it
     problems = []
     for place, entry in _entries("problems", file.problems):
         with at(place):
@@ -101,13 +113,15 @@ def _parse(given: Mapping[str, Any], base: Path, outside: set[str]) -> Experimen
     _label(problems)
 
     methods: dict[str, Method] = {}
+    prunes = {}
     for place, entry in _entries("optimizers", file.optimizers):
         with at(place):
-            label, method = _optimizer(
+            label, method, prune = _optimizer(
                 entry, file.parallel, Path.cwd() if "optimizers" in outside else base
             )
             if methods.setdefault(label, method) is not method:
                 raise InputError(f"{label} is there twice. Remove one, or give it a `label`")
+            prunes[label] = prune
     code = {label: fingerprint.of_code(method.source) for label, method in methods.items()}
 
     pairings = []
@@ -119,8 +133,16 @@ def _parse(given: Mapping[str, Any], base: Path, outside: set[str]) -> Experimen
             with at(f"{label} on {problem.label}"):
                 _check_pairing(problem, method, budget)
                 resolved = method.settings(budget, problem.dim)
+                pruning = None
+                if isinstance(problem, TrialProblem) and not method.reference:
+                    own = None if "prune" in outside else problem.options.prune
+                    chosen = (p for p in (prunes[label], own, file.prune) if p is not None)
+                    with at("prune"):
+                        pruning = parse_prune(next(chosen, None), file.parallel)
             pairings.append(
-                Pairing(problem, label, method, budget, seeds, keep_all, resolved, code[label])
+                Pairing(
+                    problem, label, method, budget, seeds, keep_all, resolved, code[label], pruning
+                )
             )
     _check_size(pairings)
     official = "official" in (file.budget, *(problem.options.budget for problem in problems))
@@ -136,16 +158,19 @@ def _entries(key: str, given: Any) -> list[tuple[str, Any]]:
     return [(f"{key}, entry {n}", entry) for n, entry in enumerate(entries, start=1)]
 
 
-def _optimizer(entry: Any, parallel: int | None, base: Path) -> tuple[str, Method]:
+def _optimizer(entry: Any, parallel: int | None, base: Path) -> tuple[str, Method, Any]:
+    """Its label, its method and its own `prune`."""
     given = entry if isinstance(entry, Mapping) else {"name": entry}
-    given = settings.respelled(given, ["name", "label"])
+    given = settings.respelled(given, ["name", "label", "prune"])
     name, label = given.pop("name", None), given.pop("label", None)
     if not isinstance(name, str):
         raise InputError(f"expected a name, or {{name: ..., setting: ...}}; got {entry!r}")
+    shown, prune = dict(given), given.pop("prune", None)
     method = catalog.resolve(name, given, base)
     if parallel is not None and "parallel" in method.settings(100, 1):
         method = catalog.resolve(name, {"parallel": parallel, **given}, base)
-    return _variant(method.name, given) if label is None else _checked(str(label)), method
+    label = _variant(method.name, shown) if label is None else _checked(str(label))
+    return label, method, prune
 
 
 def _label(problems: list[Problem]) -> None:

@@ -12,10 +12,11 @@ from hpo.workload import Context, Workload
 
 @dataclass(frozen=True)
 class Objective(Workload):
-    """`loss(params)`, or Optuna's `objective(trial)`. Either may also take the study's `seed`."""
+    """`loss(params)`, or Optuna's `objective(trial)`. Either may also take `seed` and `report`."""
 
     takes_trial: bool
-    takes_seed: bool
+    extras: tuple[str, ...]
+    """The members of a `Context` that it takes."""
 
     @classmethod
     def of(cls, source: Source) -> "Objective":
@@ -23,9 +24,9 @@ class Objective(Workload):
         if not callable(function):
             raise InputError(f"{source} is not a function")
         signature = inspect.signature(function)
-        takes_seed = "seed" in list(signature.parameters)[1:]
+        extras = tuple(n for n in list(signature.parameters)[1:] if n in ("seed", "report"))
         try:
-            signature.bind({}, **({"seed": 0} if takes_seed else {}))
+            signature.bind({}, **dict.fromkeys(extras))
         except TypeError:
             raise InputError(
                 f"{source} takes {signature}. It should take one argument: a dict of parameters, "
@@ -33,11 +34,11 @@ class Objective(Workload):
             ) from None
         first = next(iter(signature.parameters.values()))
         annotated = re.search(r"\b(Base)?Trial\b", str(first.annotation))
-        return cls(first.name == "trial" or bool(annotated), takes_seed)
+        return cls(first.name == "trial" or bool(annotated), extras)
 
     def space(self) -> dict[str, Any]:
         return {}
 
     def evaluate(self, data: Any, params: Any, context: Context) -> float:
         """`data` is the function, as the worker imported it, and `params` may be a trial."""
-        return data(params, **({"seed": context.seed} if self.takes_seed else {}))
+        return data(params, **{name: getattr(context, name) for name in self.extras})

@@ -72,7 +72,7 @@ class Plan:
         totals: dict[str, list[int]] = {}
         for study, pairing in self.todo:
             problem = pairing.problem
-            width = 1 if problem.info.benchmark else pairing.method.width(study.budget, problem.dim)
+            width = 1 if problem.info.benchmark else pairing.width
             total = totals.setdefault(problem.label, [0, 0, 0])
             total[:] = total[0] + 1, total[1] + study.budget, total[2] + width
         lines = [

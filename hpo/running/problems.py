@@ -41,6 +41,8 @@ class TrialOptions(Options):
     gpus: float | None = None
     timeout: float | None = None
     give_up_after: int = 10
+    prune: Any = None
+    deterministic: bool | None = None
     files: list[str] | str = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -92,6 +94,11 @@ class TrialProblem(Problem):
     @property
     def has_final_fit(self) -> bool:
         return type(self.workload).finish is not Workload.finish
+
+    @property
+    def deterministic(self) -> bool:
+        declared = self.options.deterministic
+        return self.workload.deterministic if declared is None else declared
 
     def check_fixed(self, params: Params) -> None:
         """Refuse a run with fixed `params` that has a stray one, or lacks one."""
@@ -219,6 +226,8 @@ def _trial_problem(
         **identity,
         "data": identity.get("data", {}) | {n: fingerprint.of_data(p) for n, p in files.items()},
     }
+    if options.deterministic and not workload.deterministic:
+        identity["deterministic"] = True  # if it is not so, the results differ
     return TrialProblem(
         info=info,
         options=options,

@@ -28,6 +28,7 @@ class Progress:
         self._console = console
         self._tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
         self._benchmarks: set[str] = set()
+        self._said: set[str] = set()
         self._studies = self._studies_done = self._failed = 0
         self._first_start: float | None = None
         self._drawn_at = time.monotonic()
@@ -51,6 +52,11 @@ class Progress:
 
     def say(self, text: str) -> None:
         self._console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
 
     def expect(self, study: Study, trials: int | None, final: bool) -> None:
         """`trials` is None for a benchmark study, which is one job."""

@@ -3,17 +3,27 @@
 import re
 import warnings
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import RandomSampler
+from optuna.trial import FrozenTrial
 
 from hpo.errors import InputError
 from hpo.running.manifest import plain
-from hpo.samplers.method import Space
-from hpo.workload import Params
+from hpo.samplers.method import Outcome, Space
+from hpo.workload import Direction, Params
+
+
+class Judge(NamedTuple):
+    """What a worker needs to decide about one trial."""
+
+    pruner: optuna.pruners.BasePruner
+    direction: Direction
+    peers: list[Outcome]
+    """The latest complete and pruned trials among those that it may know of."""
 
 
 class RemoteTrial(optuna.Trial):
@@ -23,17 +33,42 @@ class RemoteTrial(optuna.Trial):
     `params` are the user's own: they replace the objective's ranges, and must all be there.
     """
 
-    def __init__(self, number: int, seed: int, params: Params, learned: Space | None) -> None:
+    def __init__(
+        self,
+        number: int,
+        seed: int,
+        params: Params,
+        learned: Space | None,
+        judge: Judge | None = None,
+    ) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         warnings.filterwarnings("ignore", "Choices for a categorical distribution")
         sampler = _Proposal(params, learned, f"{seed}/{number}")
-        study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.NopPruner())
+        pruner, direction, peers = judge or (optuna.pruners.NopPruner(), "minimize", [])
+        storage = optuna.storages.InMemoryStorage()
+        # Hyperband's brackets follow from the study's name and the trials' numbers.
+        study = optuna.create_study(
+            storage=storage,
+            sampler=sampler,
+            pruner=pruner,
+            study_name=str(seed),
+            direction=direction,
+        )
+        for peer in peers:
+            stored = storage.get_trial(storage.create_new_trial(study._study_id, _frozen(peer)))
+            stored.number = peer.number  # this storage hands out its own copy
         super().__init__(study, study.ask()._trial_id)
-        self._own_number = number
+        storage.get_trial(self._trial_id).number = self._cached_frozen_trial.number = number
 
-    @property
-    def number(self) -> int:
-        return self._own_number
+    def report_or_stop(self, step: int, value: float) -> None:
+        self.report(value, step)
+        if self.should_prune():
+            raise optuna.TrialPruned
+
+    def reported(self) -> tuple[dict[int, float], dict[str, Any]]:
+        """Its `progress` and `marks`."""
+        stored = self.storage.get_trial(self._trial_id)
+        return stored.intermediate_values, stored.system_attrs
 
     def suggested(self) -> tuple[Params, Space]:
         """The parameters that the objective asked for, in a form that any storage can hold."""
@@ -73,6 +108,15 @@ class _Proposal(RandomSampler):
             raise InputError(f"the objective asks for {name!r}; the experiment gives {given}")
         draw = RandomSampler(zlib.crc32(f"{self.seed}/{name}".encode()))
         return draw.sample_independent(study, trial, name, asked)
+
+
+def _frozen(peer: Outcome) -> FrozenTrial:
+    return optuna.create_trial(
+        state=peer.state,
+        value=peer.value,
+        intermediate_values=dict(peer.progress),
+        system_attrs=dict(peer.marks),
+    )
 
 
 def _same(choice: Any, among: BaseDistribution, other: BaseDistribution) -> Any:

@@ -25,7 +25,8 @@ from hpo.running.problems import TrialProblem
 from hpo.running.progress import Progress
 from hpo.running.shipping import Kit
 from hpo.running.store import Store
-from hpo.running.studies import BenchmarkRun, Probation, Run, TrialRun
+from hpo.running.studies import BenchmarkRun, Run
+from hpo.running.trial_run import Probation, TrialRun
 
 _STUDIES_IN_FLIGHT = 64
 _TICK_SECONDS = 0.1

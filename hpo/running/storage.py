@@ -128,6 +128,10 @@ class Storage:
     ) -> None:
         """Store a finished trial, whose number is the next one or a reserved one."""
         values = None if outcome.value is None else [outcome.value]
+        ours = {"marks": outcome.marks, "reused": outcome.reused}
+        system_attrs: dict[str, Any] = (
+            {"hpo": ours} if ours != {"marks": {}, "reused": None} else {}
+        )
         if outcome.number == self.count(study):
             started, seconds = attrs["hpo"]["started"], attrs["hpo"]["seconds"]
             template = FrozenTrial(
@@ -140,8 +144,8 @@ class Storage:
                 params=outcome.params,
                 distributions=dict(outcome.distributions),
                 user_attrs=attrs,
-                system_attrs={},
-                intermediate_values={},
+                system_attrs=system_attrs,
+                intermediate_values=dict(outcome.progress),
             )
             self._append(study, direction, template)
             return
@@ -155,6 +159,10 @@ class Storage:
                     storage.set_trial_param(trial, name, value, distribution)
             for key, value in attrs.items():
                 storage.set_trial_user_attr(trial, key, value)
+            for key, value in system_attrs.items():
+                storage.set_trial_system_attr(trial, key, value)
+            for step, value in outcome.progress.items():
+                storage.set_trial_intermediate_value(trial, step, value)
             storage.set_trial_state_values(trial, outcome.state, values)
 
     def sync(self) -> None:

@@ -133,6 +133,7 @@ class Store:
             failures=counts.failures,
             pruned=counts.pruned,
             repeats=counts.repeats,
+            reused=counts.reused,
         )
         return replace(record, trace=Trace(trials, record.trace.populations, counts))
 

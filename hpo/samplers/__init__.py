@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hpo.samplers.built_in import (
+        AutoSampler,
         BASSampler,
         DBOSampler,
         DESampler,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from hpo.samplers.sampler import MetaheuristicSampler
 
 __all__ = [
+    "AutoSampler",
     "BASSampler",
     "DBOSampler",
     "DESampler",

@@ -3,6 +3,12 @@
 from hpo.samplers.sampler import BuiltInSampler
 
 
+class AutoSampler(BuiltInSampler):
+    """The best that we have for `n_trials`: a model of the results or, above 2,000, L-SHADE."""
+
+    optimizer_name = "auto"
+
+
 class IHBASampler(BuiltInSampler):
     """The improved honey badger algorithm."""
 

@@ -8,11 +8,11 @@ from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, TPESampler
 
 from hpo.errors import InputError, at, unknown
 from hpo.loading import Source
-from hpo.optimizers import registry
-from hpo.optimizers.base import Optimizer
+from hpo.optimizers import guided, registry
+from hpo.optimizers.base import PARALLEL, Optimizer
 from hpo.samplers.designs import QuasiRandom, Random
 from hpo.samplers.fixed import Fixed, Untuned
-from hpo.samplers.metaheuristic import Metaheuristic
+from hpo.samplers.metaheuristic import Automatic, Metaheuristic
 from hpo.samplers.method import Method
 from hpo.samplers.minion import Minion
 from hpo.samplers.optuna_method import OptunaMethod, defaults
@@ -35,6 +35,9 @@ _BASELINES: dict[str, tuple[Any, str]] = {
 
 def resolve(name: str, settings: Mapping[str, Any], base: Path = Path()) -> Method:
     """`name` is one of `available()`, `file.py:Class` or an import path, relative to `base`."""
+    if guided.is_auto(name):
+        with at("auto"):
+            return Automatic(build(guided.Auto, {"parallel": PARALLEL, **settings}))
     if (plain := name.lower().replace("-", "")) in _BASELINES:
         with at(plain):
             return _baseline(plain, settings, base)
@@ -44,7 +47,7 @@ def resolve(name: str, settings: Mapping[str, Any], base: Path = Path()) -> Meth
     elif ":" in name or "." in name:
         source = Source.parse(name, base)
     else:
-        raise unknown("optimizer", name, [*offered, *_BASELINES])
+        raise unknown("optimizer", name, ["auto", *offered, *_BASELINES])
     found = source.load() if source else None
     if isinstance(found, BaseSampler):
         raise InputError(f"{name} is one sampler, but each study needs its own. Name its class")
@@ -55,12 +58,13 @@ def resolve(name: str, settings: Mapping[str, Any], base: Path = Path()) -> Meth
             return OptunaMethod.of(label, found, settings, base, None if ours else source)
     if source and not issubclass(found if isinstance(found, type) else type(found), Optimizer):
         raise InputError(f"{name} is neither an hpo.Optimizer nor an Optuna sampler")
-    return Metaheuristic(*registry.resolve(name, settings, base))
+    return Metaheuristic(*guided.resolve(name, settings, base, PARALLEL))
 
 
 def available() -> list[tuple[str, str, dict[str, Any]]]:
     """Each optimizer's name, a line about it, and its settings with their defaults."""
-    listed: list[tuple[str, str, dict[str, Any]]] = []
+    listed: list[tuple[str, str, dict[str, Any]]]
+    listed = [("auto", summary(guided.Auto), {"parallel": PARALLEL})]
     for name, source in registry.available().items():
         try:
             found = source.load()
@@ -73,6 +77,8 @@ def available() -> list[tuple[str, str, dict[str, Any]]]:
 
 def _baseline(name: str, settings: Mapping[str, Any], base: Path) -> Method:
     kind = _BASELINES[name][0]
+    if "guided" in settings:
+        raise InputError("only a metaheuristic can be guided. For a model alone, use `auto`")
     if issubclass(kind, BaseSampler):
         return OptunaMethod.of(name, kind, settings, base)
     if settings and not _defaults(kind):

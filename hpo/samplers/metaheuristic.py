@@ -4,16 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpo.benchmarks.competition import Competition
+from hpo.errors import InputError
 from hpo.loading import Source
 from hpo.optimizers.base import USUAL_DIM, Optimizer
+from hpo.optimizers.guided import Auto, Guided
 from hpo.optimizers.loop import minimize
 from hpo.optimizers.stepper import widest_batch
 from hpo.records import ProblemInfo, Snapshot, Trace
+from hpo.samplers.guided_search import GuidedSearch
 from hpo.samplers.method import Benchmark, Method, Search, Space
 from hpo.samplers.replay import Replay
 from hpo.samplers.search import BaseSearch
 from hpo.samplers.solving import batch_columns, solve_by_trials
 from hpo.workload import Direction, Params
+
+MOST_GUIDED = 100_000
 
 
 @dataclass
@@ -24,17 +29,26 @@ class Metaheuristic(Method):
 
     def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
         resolved = self.optimizer.resolved_settings(budget, dim)
-        if dim is None and "size" in resolved:
-            resolved["size"] = self.optimizer.size  # a default follows the space as it is learned
+        if dim is None and "size" in resolved:  # a default follows the space as it is learned
+            plain = self.optimizer
+            resolved["size"] = (plain.algorithm if isinstance(plain, Guided) else plain).size
         return resolved
 
     def width(self, budget: int, dim: int | None) -> int:
+        if isinstance(self.optimizer, Guided):
+            return min(self.optimizer.parallel, budget)
         return widest_batch(self.optimizer, dim or USUAL_DIM, budget)
 
     def check(self, budget: int, space: Space | None, info: ProblemInfo) -> None:
-        """A metaheuristic runs on every problem."""
+        if isinstance(self.optimizer, Guided) and budget > MOST_GUIDED:
+            raise InputError(
+                f"a guided search takes at most {MOST_GUIDED:,} evaluations, as each costs "
+                f"milliseconds; got {budget:,}. Leave out `guided`"
+            )
 
     def search(self, space: Space | None, direction: Direction, budget: int, seed: int) -> Search:
+        if isinstance(self.optimizer, Guided):
+            return GuidedSearch(self.optimizer, space, direction, budget, seed)
         return BatchSearch(self.optimizer, space, direction, budget, seed)
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
@@ -50,6 +64,33 @@ class Metaheuristic(Method):
         )
         trials = batch_columns(benchmark.space, result.numbers, result.x, result.values)
         return Trace(trials, result.populations, result.counts)
+
+
+@dataclass
+class Automatic(Method):
+    name = "auto"
+    auto: Auto
+
+    def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
+        chosen = self.auto.choose(budget)
+        if isinstance(chosen, Guided):
+            return {"method": "model", "parallel": chosen.parallel}
+        return {"method": type(chosen).__name__.lower(), **self._for(budget).settings(budget, dim)}
+
+    def width(self, budget: int, dim: int | None) -> int:
+        return self._for(budget).width(budget, dim)
+
+    def check(self, budget: int, space: Space | None, info: ProblemInfo) -> None:
+        """It has a choice for every budget."""
+
+    def search(self, space: Space | None, direction: Direction, budget: int, seed: int) -> Search:
+        return self._for(budget).search(space, direction, budget, seed)
+
+    def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
+        return self._for(budget).solve(benchmark, budget, seed, keep_all)
+
+    def _for(self, budget: int) -> Metaheuristic:
+        return Metaheuristic(self.name, self.auto.choose(budget))
 
 
 class BatchSearch(BaseSearch):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from optuna.distributions import BaseDistribution
@@ -24,10 +24,18 @@ class Outcome:
     value: float | None
     params: Params
     distributions: Space
+    progress: Mapping[int, float] = field(default_factory=dict)
+    """The values that it reported while it ran, by step."""
+    marks: Mapping[str, Any] = field(default_factory=dict)
+    """What its pruner noted on it, as Optuna's system attributes."""
+    reused: int | None = None
+    """The earlier trial whose result it took."""
 
     @classmethod
     def of(cls, trial: FrozenTrial) -> "Outcome":
-        return cls(trial.number, trial.state, trial.value, trial.params, trial.distributions)
+        ours = trial.system_attrs.get("hpo", {})
+        result = trial.number, trial.state, trial.value, trial.params, trial.distributions
+        return cls(*result, trial.intermediate_values, ours.get("marks", {}), ours.get("reused"))
 
 
 class Search(Protocol):
@@ -35,6 +43,9 @@ class Search(Protocol):
 
     To resume, make a new search and tell it the stored outcome of each trial that it asks for.
     """
+
+    outcomes: list[Outcome]
+    """Those of trials 0, 1, ... up to the first that is still running."""
 
     def ask(self) -> tuple[int, Params, Space] | None:
         """The next trial, or None if it must wait for results or the budget is used up."""

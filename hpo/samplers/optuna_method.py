@@ -1,7 +1,6 @@
 """Any Optuna sampler as a method of an experiment."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,37 +8,20 @@ from typing import Any
 
 from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, TPESampler
 
-from hpo.errors import InputError, at, unknown
+from hpo.errors import InputError
 from hpo.loading import Source
-from hpo.optimizers.base import USUAL_DIM
+from hpo.optimizers.base import PARALLEL, USUAL_DIM
 from hpo.records import ProblemInfo, Trace
+from hpo.samplers import constructors
 from hpo.samplers.method import Benchmark, Method, Search, Space
 from hpo.samplers.optuna_search import (
     GenerationSearch,
     WindowSearch,
     count_numeric,
     default_popsize,
-    quiet,
 )
 from hpo.samplers.solving import solve_by_trials
-from hpo.settings import convert
 from hpo.workload import Direction
-
-PARALLEL = 4
-# Optuna's annotations are text that cannot be evaluated outside a type checker.
-_HINTS: dict[str, Any] = {
-    text: hint
-    for kind in (int, float, bool, str)
-    for text, hint in [(kind.__name__, kind), (f"{kind.__name__} | None", kind | None)]
-}
-# Still accepted, but deprecated by Optuna or without effect here, so not listed.
-_UNLISTED = {
-    *("consider_prior", "prior_weight", "consider_magic_clip", "consider_endpoints"),
-    *("sigma0", "restart_strategy", "inc_popsize", "consider_pruned_trials"),
-    "warn_independent_sampling",
-}
-_OBJECTS = re.compile("Callable|Base(Sampler|Crossover|Mutation)|FrozenTrial")
-_LEAST = {"parallel": 1, "n_startup_trials": 0, "n_ei_candidates": 1, "popsize": 2}
 
 # Roughly the CPU seconds that a sampler spends on a study of n trials in d dimensions, and why.
 # Fitted to single asks after up to 8,000 trials (GP: 1,000). The last entry is CMA-ES's.
@@ -80,29 +62,11 @@ class OptunaMethod(Method):
         source: Source | None = None,
     ) -> "OptunaMethod":
         """Check the settings, and that the sampler can be constructed from them."""
-        parameters = _parameters(sampler)
-        hints = {key: _hint(parameter) for key, parameter in parameters.items()}
-        if not issubclass(sampler, CmaEsSampler):
-            hints["parallel"] = int
-        kinds = [p.kind for p in inspect.signature(sampler).parameters.values()]
-        given = {}
-        for key, value in settings.items():
-            if key == "seed":
-                raise InputError("seed: a sampler's seed is the study's. Set `seeds` instead")
-            if key not in hints and inspect.Parameter.VAR_KEYWORD not in kinds:
-                raise unknown("key", key, [key for key in hints if key not in _UNLISTED])
-            with at(key):
-                if key in parameters and _OBJECTS.search(str(parameters[key].annotation)):
-                    raise InputError("takes a Python object. Set it in a subclass: file.py:Class")
-                given[key] = value = convert(value, hints.get(key, Any), base)
-                if key in _LEAST and isinstance(value, int) and value < _LEAST[key]:
-                    raise InputError(f"must be {_LEAST[key]} or more; got {value}")
-        method = cls(name, sampler, given, source)
-        try:
-            with quiet():
-                method._construct(seed=0)
-        except Exception as error:
-            raise InputError(f"cannot be constructed: {error}") from error
+        if "seed" in settings:
+            raise InputError("seed: a sampler's seed is the study's. Set `seeds` instead")
+        windowed = not issubclass(sampler, CmaEsSampler)
+        method = cls(name, sampler, constructors.checked(sampler, settings, base, windowed), source)
+        constructors.try_out(lambda: method._construct(seed=0))
         return method
 
     def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
@@ -134,7 +98,7 @@ class OptunaMethod(Method):
         startup = settings.get("n_startup_trials", 1)
         if issubclass(self.sampler, CmaEsSampler):
             return GenerationSearch(*common, settings.get("popsize"), startup)
-        falls_back = "independent_sampler" in _parameters(self.sampler)
+        falls_back = "independent_sampler" in constructors.parameters(self.sampler)
         return WindowSearch(*common, settings["parallel"], startup if falls_back else None)
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
@@ -148,28 +112,8 @@ class OptunaMethod(Method):
 
 
 def defaults(sampler: type[BaseSampler]) -> dict[str, Any]:
-    """The settings that an experiment file can spell, with their defaults."""
-    plain = {
-        key: parameter.default
-        for key, parameter in _parameters(sampler).items()
-        if key not in _UNLISTED
-        and isinstance(parameter.default, int | float | str | None)
-        and (parameter.default is not None or _hint(parameter) is not Any)
-    }
+    plain = constructors.defaults(sampler)
     return plain if issubclass(sampler, CmaEsSampler) else {"parallel": PARALLEL, **plain}
-
-
-def _parameters(sampler: type[BaseSampler]) -> dict[str, inspect.Parameter]:
-    return {
-        key: parameter
-        for key, parameter in inspect.signature(sampler).parameters.items()
-        if key != "seed" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-    }
-
-
-def _hint(parameter: inspect.Parameter) -> Any:
-    annotation = parameter.annotation
-    return annotation if annotation in _HINTS.values() else _HINTS.get(str(annotation), Any)
 
 
 def _duration(seconds: float) -> str:

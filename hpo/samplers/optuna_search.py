@@ -84,6 +84,8 @@ class WindowSearch(BaseSearch):
     def show(self, outcome: Outcome) -> None:
         used = {n: d for n, d in outcome.distributions.items() if self.space.get(n) == d}
         value = outcome.value if outcome.state == TrialState.COMPLETE else None
+        # TPE ranks pruned trials by these.
+        self._storage.get_trial(outcome.number).intermediate_values = dict(outcome.progress)
         self.finish(outcome.number, outcome.params, used, outcome.state, value)
 
     def finish(

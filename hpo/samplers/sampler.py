@@ -5,6 +5,7 @@ import random
 import threading
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from optuna import Study
@@ -15,10 +16,11 @@ from optuna.trial import FrozenTrial
 
 from hpo.errors import InputError
 from hpo.optimizers.base import Optimizer
+from hpo.optimizers.guided import Guided, for_budget
 from hpo.optimizers.loop import whole
-from hpo.optimizers.registry import resolve
 from hpo.samplers.cube import Axis
-from hpo.samplers.history import History
+from hpo.samplers.evidence import Evidence
+from hpo.samplers.history import GuidedHistory, History, ReplayedHistory
 from hpo.samplers.method import Space
 from hpo.samplers.replay import Replay
 from hpo.workload import Direction
@@ -30,7 +32,7 @@ class MetaheuristicSampler(BaseSampler):
     `n_trials` is the total that the study will have, over all processes and restarts; the
     algorithms' schedules need it. Without `search_space`, parameters are learned from finished
     trials. Without `seed`, each study has its own, the same in every process. Other keywords are
-    the optimizer's settings, such as `size`.
+    the optimizer's settings, such as `size` or `guided`.
     """
 
     def __init__(
@@ -42,8 +44,8 @@ class MetaheuristicSampler(BaseSampler):
         search_space: Space | None = None,
         **settings: Any,
     ) -> None:
-        self.optimizer = resolve(optimizer, settings).optimizer
         self.n_trials = whole("n_trials", n_trials, 1)
+        self.optimizer = for_budget(optimizer, settings, self.n_trials)
         self.seed = None if seed is None else whole("seed", seed, 0)
         self.search_space = _checked({} if search_space is None else search_space)
         self._lock = threading.Lock()
@@ -104,18 +106,24 @@ class MetaheuristicSampler(BaseSampler):
         """The seed and history of this study. Another study starts afresh."""
         storage, study_id = study._storage, study._study_id
         if self._following:
-            name, seed, history = self._following
-            if (name, history.storage, history.study_id) == (study.study_name, storage, study_id):
-                return seed, history
+            name, seed, known = self._following
+            if (name, known.storage, known.study_id) == (study.study_name, storage, study_id):
+                return seed, known
         seed = _own_seed(study) if self.seed is None else self.seed
         maximize = study.direction == StudyDirection.MAXIMIZE
         direction: Direction = "maximize" if maximize else "minimize"
         optimizer, declared = self.optimizer, self.search_space
+        shared = storage, study_id, declared, self.n_trials
 
         def start(space: Space, horizon: int) -> Replay:
             return Replay(optimizer, space, declared, direction, horizon, seed, forkable=True)
 
-        history = History(storage, study_id, declared, self.n_trials, start)
+        history: History
+        if isinstance(optimizer, Guided):
+            gather = partial(Evidence, optimizer, declared=declared, direction=direction, seed=seed)
+            history = GuidedHistory(gather, optimizer.parallel, *shared)
+        else:
+            history = ReplayedHistory(start, *shared)
         self._following = study.study_name, seed, history
         return seed, history
 

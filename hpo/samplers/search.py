@@ -19,7 +19,6 @@ class BaseSearch(ABC):
         self.defined_by_run = space is None
         self.budget = budget
         self.outcomes: list[Outcome] = []
-        """Those of trials 0, 1, ... up to the first that is still running."""
         self._early: dict[int, Outcome] = {}
         self._offered: dict[int, Space] = {}
         self._asked = 0

@@ -36,6 +36,7 @@ def tabulate(outcomes: Iterable[Outcome]) -> tuple[Columns, Counts]:
         failures=states.count(TrialState.FAIL),
         pruned=states.count(TrialState.PRUNED),
         repeats=count_repeats([column[used] for column in params.values()]),
+        reused=sum(row.reused is not None for row in rows),
     )
     return columns, counts
 

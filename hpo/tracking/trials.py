@@ -8,11 +8,13 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from optuna.trial import FrozenTrial, TrialState
 
+from hpo.samplers.method import Outcome
 from hpo.tracking.connection import Connection
 from hpo.tracking.keys import MAX_TEXT, rekeyed, texts
 
 # MLflow has no status for a pruned run; the tag `state` has Optuna's word.
 _STATUS = {TrialState.COMPLETE: "FINISHED", TrialState.FAIL: "FAILED", TrialState.PRUNED: "KILLED"}
+_PROGRESS_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class MissingTrial:
         tags = {**self.tags, "number": str(trial.number), "state": trial.state.name}
         tags |= {f"attrs.{key}": text for key, text in texts(attrs).items()}
         tags |= {"error": ours["error"][-MAX_TEXT:]} if ours["error"] else {}
+        outcome = Outcome.of(trial)
+        tags |= {} if outcome.reused is None else {"reused": str(outcome.reused)}
         # A filtered list of runs shows no metric until the user adds its column.
         result = trial.state.name if trial.value is None else f"{trial.value:.5g}"
         name = f"#{trial.number}: {result} ({tags['optimizer']} seed {tags['seed']})"
@@ -37,9 +41,11 @@ class MissingTrial:
         # MLflow sorts params as text, so the numeric ones are metrics too.
         numbers = {f"param.{k}": v for k, v in rekeyed(trial.params).items() if is_number(v)}
         numbers |= {} if trial.value is None else {"value": trial.value}
+        steps = sorted(outcome.progress)[:: -(len(outcome.progress) // _PROGRESS_POINTS + 1)]
         client.log_batch(
             run,
-            [Metric(key, value, end, 0) for key, value in numbers.items()],
+            [Metric(key, value, end, 0) for key, value in numbers.items()]
+            + [Metric("progress", outcome.progress[step], end, step) for step in steps],
             [Param(*item) for item in texts(trial.params).items()],
         )
         client.set_terminated(run, _STATUS[trial.state], end)

@@ -106,14 +106,24 @@ def test_normalisation_removes_the_operating_point_whatever_the_channel_order():
     assert np.array_equal(backwards, StateFeatures(CHANNELS)(record[:1]))
 
 
+def test_cross_validation_reports_its_mean_after_each_fold_but_the_last():
+    data, reports = RECTIFIER.prepare(None, map), {}
+    value = RECTIFIER.evaluate(data, RECTIFIER.untuned(), Context(report=reports.__setitem__))
+    folds = RECTIFIER.validation(RECTIFIER.split(data, 0))
+    scores = [RECTIFIER.score(RECTIFIER.fit(f, RECTIFIER.untuned(), Context()), f) for f in folds]
+    assert reports == {n: np.mean(scores[:n]) for n in range(1, 5)}
+    assert value == np.mean(scores)
+
+
 def test_adaptive_folds_stop_once_the_mean_is_sure():
-    scores = iter([0.1, 0.1, 0.1, 9.0])
-    assert motor.adaptive_mean(scores, 0.02) == pytest.approx(0.1)
-    assert list(scores) == [9.0]
+    def folds(scores, tolerance):
+        workload = motor.RotorBars(tolerance=tolerance)
+        return next((n for n in range(1, len(scores)) if workload.enough(scores[:n])), len(scores))
+
+    assert folds([0.1, 0.1, 0.1, 9.0], 0.02) == 3
     # The standard error is 0.058 after three folds, and 0.041 after four.
-    assert motor.adaptive_mean([0.1, 0.3, 0.2, 0.2, 0.7], 0.05) == pytest.approx(0.2)
-    assert motor.adaptive_mean([0.1, 0.3, 0.2, 0.2, 0.7], 0.04) == pytest.approx(0.3)
-    assert motor.adaptive_mean([0.1, 0.3], 0.0) == pytest.approx(0.2)
+    assert folds([0.1, 0.3, 0.2, 0.2, 0.7], 0.05) == 4
+    assert folds([0.1, 0.3, 0.2, 0.2, 0.7], 0.04) == 5
 
 
 def test_a_misspelt_parameter_is_named():

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import get_args, get_type_hints
 
 import numpy as np
+import optuna
 import pytest
 import torch
 
@@ -44,6 +45,22 @@ class Linear(Network):
 @pytest.fixture(scope="module")
 def fold():
     return FILTER.split(prepared(FILTER), 0).holdout()
+
+
+@pytest.mark.parametrize("workload", [FILTER, INVERTER])
+def test_reports_leave_the_training_as_it_is_and_can_stop_it(workload):
+    workload, reports = replace(workload, epochs=8), {}
+    data, params = prepared(workload), workload.untuned()
+    value = workload.evaluate(data, params, Context(report=reports.__setitem__))
+    assert value == workload.evaluate(data, params, Context())
+    assert list(reports) == [1, 2, 4]
+    assert reports[4] < reports[1]
+
+    def stop(step, value):
+        raise optuna.TrialPruned
+
+    with pytest.raises(optuna.TrialPruned):
+        workload.evaluate(data, params, Context(report=stop))
 
 
 def test_atfcnn_learns_the_filter():

@@ -3,12 +3,12 @@
 import pytest
 from optuna.testing import pytest_samplers as cases
 
-from hpo.samplers import BASSampler, IHBASampler
+from hpo.samplers import AutoSampler, BASSampler, IHBASampler
 
 
 class TestOptunaCases(
     cases.BasicSamplerTestCase, cases.RelativeSamplerTestCase, cases.SingleOnlySamplerTestCase
 ):
-    @pytest.fixture(params=[IHBASampler, BASSampler])
+    @pytest.fixture(params=[AutoSampler, IHBASampler, BASSampler])
     def sampler(self, request):
         return lambda: request.param(n_trials=120)

@@ -14,7 +14,8 @@ from hpo.samplers.method import Outcome
 from hpo.samplers.optuna_method import OptunaMethod
 from hpo.samplers.traces import tabulate
 
-METHODS = ["ihba", "dbo", "bas", "random", "qmc", "tpe", "cmaes", "optuna.samplers:NSGAIISampler"]
+METHODS = ["auto", "ihba", "dbo", "bas", "random", "qmc", "tpe", "cmaes"]
+METHODS += ["optuna.samplers:NSGAIISampler"]
 PLANE = {"x": FloatDistribution(-5, 5), "y": FloatDistribution(-5, 5)}
 
 
@@ -69,7 +70,7 @@ def test_width_is_what_can_be_asked_at_once(name, settings, width):
     assert resolve(name, settings).width(30, 2) == width
 
 
-@pytest.mark.parametrize("name", ["pso", "tpe", "cmaes", "qmc"])
+@pytest.mark.parametrize("name", ["pso", "auto", "tpe", "cmaes", "qmc"])
 def test_without_a_space_the_first_trial_runs_alone(name):
     search = start(name, None, 30)
     assert list(iter(search.ask, None)) == [(0, {}, {})]
@@ -82,7 +83,7 @@ def test_without_a_space_the_first_trial_runs_alone(name):
     assert search.trace().counts.random_fallbacks == 2
 
 
-@pytest.mark.parametrize("name", ["pso", "tpe"])
+@pytest.mark.parametrize("name", ["pso", "auto", "tpe"])
 def test_a_define_by_run_objective_is_optimized(name, conditional, drive):
     outcomes = drive(start(name, None, 120), conditional, by_run=True)
     assert np.median([outcome.value for outcome in outcomes[-30:]]) < 0.1

@@ -31,6 +31,7 @@ def results(module_project, cluster):
         def loss(trial):
             x = trial.suggest_float("x[0]", -9, 99)
             trial.suggest_categorical("a=b", ["u", 2])
+            trial.report(x, 7)
             if trial.number == 3: raise ValueError("three")
             if trial.number == 4: raise optuna.TrialPruned
             return x * x
@@ -81,6 +82,8 @@ def assert_copied(folder):
     )
     assert expected.total() == 40
     assert found == expected
+    for run in runs(folder.parent, f"{NAME}/trials")[1]:
+        assert run.data.metrics["progress"] == run.data.metrics["param.x_0"]
     studies = runs(folder.parent, NAME)[1]
     assert Counter((run.data.tags["kind"], run.info.status) for run in studies) == {
         ("study", "FINISHED"): 4,

@@ -30,6 +30,7 @@ class ChargingModule(Diagnosis):
     """`paper`: the entropies alone. `wavelet`: wavelet-packet energies in their place."""
     decomposition: Method = "emd"
 
+    deterministic: ClassVar[bool] = True
     refit: ClassVar[bool] = True
     default_window: ClassVar[int] = simulator.LENGTH
     not_simulated: ClassVar[tuple[str, ...]] = ("model", "features", "decomposition")

@@ -13,15 +13,17 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from hpo.errors import HpoError
-from hpo.workload import Context
+from hpo.workload import Context, Report
 
 from ..data.splits import Fold
 from .classifier import NeuralClassifier, scores
 from .layers import Network
 from .scaling import Kind, Scaling
+from .workload import mean_distance
 
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises; a half cosine follows
 MIXED_FROM = 2**14  # time steps per batch; below it a card waits for launches, which casts add to
+REPORTS = 1, 2, 4  # after so many eighths of the training, a pruner may stop it
 ADAM: dict[str, Any] = {
     "beta1": 0.9,
     "beta2": 0.999,
@@ -67,7 +69,8 @@ def train(
         scaling, (training, validation) = fold.memo(key, resident)
         network = build().to(device)
         watched = len(fold.validation) and (recipe.patience or fold.final)
-        history = _epochs(network, training, validation if watched else None, recipe)
+        reporter = _Reporter(network, validation, context.report) if context.pruning else None
+        history = _epochs(network, training, validation if watched else None, recipe, reporter)
         return NeuralClassifier(network.cpu().eval(), scaling, history)
 
     try:
@@ -111,8 +114,30 @@ def isolated(context: Context, device: torch.device) -> Iterator[None]:
         yield
 
 
+@dataclass
+class _Reporter:
+    """Tells the pruner how far off validation is. Sparingly: a look costs an eighth of an epoch."""
+
+    network: Network
+    validation: Examples
+    report: Report
+    reported: int = 0
+
+    def __call__(self, done: float) -> None:
+        step = max((step for step in REPORTS if step <= 8 * done), default=0)
+        if step > self.reported:
+            self.reported, (x, y) = step, self.validation
+            probabilities = scores(self.network, x).softmax(1).cpu()
+            self.report(step, mean_distance(probabilities.numpy(), y.cpu().numpy()))
+            self.network.train()
+
+
 def _epochs(
-    network: Network, training: Examples, validation: Examples | None, recipe: Recipe
+    network: Network,
+    training: Examples,
+    validation: Examples | None,
+    recipe: Recipe,
+    reporter: _Reporter | None,
 ) -> dict[str, list[float]]:
     x, y = training
     # Once glibc has freed a block this large it keeps smaller ones. Until then it hands each step's
@@ -134,8 +159,10 @@ def _epochs(
                 out = network(x.index_select(0, batch)).float()
             descend(functional.cross_entropy(out, y.index_select(0, batch)), rate)
             seen.append(out.detach())
+            if reporter:
+                reporter((epoch * steps + len(seen)) / rates.size)
 
-        # The only place where the loop waits for the device.
+        # Apart from the reports, the only place where the loop waits for the device.
         now = _measured("training", torch.cat(seen), y[order])
         if validation is not None:
             now |= _measured("validation", scores(network, validation[0]), validation[1])

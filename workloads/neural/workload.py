@@ -31,6 +31,7 @@ class NeuralDiagnosis(Diagnosis):
     final_epochs: int | None = None
     """For the final fit, likewise."""
 
+    deterministic: ClassVar[bool] = True
     trial_effort: ClassVar[Effort]
     final_effort: ClassVar[Effort]
     not_simulated: ClassVar[tuple[str, ...]] = ("epochs", "final_epochs", "model")

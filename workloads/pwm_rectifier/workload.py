@@ -39,6 +39,7 @@ class PwmRectifier(Diagnosis):
     triggered: bool = True
     """Whether every record starts at the same phase of the grid."""
 
+    deterministic: ClassVar[bool] = True
     refit: ClassVar[bool] = True
     shortest_window: ClassVar[int] = 16
     not_simulated: ClassVar[tuple[str, ...]] = ("model", "decomposition")

@@ -1,6 +1,6 @@
 """The workload `rotor-bars`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -13,7 +13,7 @@ from hpo.errors import InputError
 from hpo.workload import Context, Map, Params
 
 from .. import estimators
-from ..diagnosis import Array, Classifier, Dataset, Diagnosis, Extractor, Fold, Signals, Split
+from ..diagnosis import Array, Classifier, Diagnosis, Extractor, Fold, Signals, Split
 from ..estimators import tuning
 from ..signals.statistics import channel_names
 from ..signals.windows import WindowFeatures
@@ -39,6 +39,7 @@ class RotorBars(Diagnosis):
     loads: tuple[int, ...] = LOADS
     """The simulated loads, in percent."""
 
+    deterministic: ClassVar[bool] = True
     refit: ClassVar[bool] = True
     default_window: ClassVar[int] = 2**16  # sidebands lie a few hertz from the supply's line
     not_simulated: ClassVar[tuple[str, ...]] = ("selection", "keep", "tolerance")
@@ -81,10 +82,10 @@ class RotorBars(Diagnosis):
     def score(self, model: Any, fold: Fold) -> float:
         return tuning.brier(model, fold)
 
-    def evaluate(self, data: Dataset, params: Params, context: Context) -> float:
-        folds = self.validation(self.split(data, context.seed))
-        scores = (self.score(self.fit(fold, params, context), fold) for fold in folds)
-        return adaptive_mean(scores, self.tolerance)
+    def enough(self, scores: list[float]) -> bool:
+        """Adaptive-fold cross-validation: stop once the mean's standard error is small."""
+        count = len(scores)
+        return count >= FEWEST_FOLDS and np.std(scores, ddof=1) / count**0.5 <= self.tolerance
 
 
 @dataclass(frozen=True)
@@ -96,15 +97,3 @@ class _Selection:
 
     def __call__(self, x: Array, y: Array, seed: int) -> Any:
         return getattr(estimators, SELECTORS[self.method])(self.keep, random_state=seed).fit(x, y)
-
-
-def adaptive_mean(scores: Iterable[float], tolerance: float) -> float:
-    """Adaptive-fold cross-validation: the mean of the folds, in their fixed order, up to the first
-    from the third on at which its standard error is within `tolerance`.
-    """
-    seen: list[float] = []
-    for score in scores:
-        seen.append(score)
-        if len(seen) >= FEWEST_FOLDS and np.std(seen, ddof=1) / np.sqrt(len(seen)) <= tolerance:
-            break
-    return float(np.mean(seen))

@@ -1,0 +1,202 @@
+"""Choosing a guided search's next trial: an algorithm searches a model of the results so far.
+
+Trials alternate between two views: a wide one that finds good regions, and a near one that
+refines the best trial.
+
+A proposal depends on the seed, the trial's number and the earlier trials alone. So there is no
+state to store, and any driver that shows the guide the same trials gets the same point.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+from hpo.optimizers.base import Optimizer, Population, Steps
+from hpo.optimizers.kernels import Array, Indices
+from hpo.optimizers.stepper import Stepper
+
+if TYPE_CHECKING:
+    from hpo.optimizers.surrogate import Surrogate
+
+DESIGN, FEWEST = 8, 3  # trials in a Latin hypercube, and results, before the model has the say
+INNER = 0.8  # the share of each range that it spans: ranges are drawn with room to spare
+CANDIDATES = 300  # per trial, but from 5 to 60 times the algorithm's population
+BEST, LATEST = 96, 32  # the trials in the model. Their limit bounds the cost of a proposal
+RADIUS = 1.5  # of the near view, over the median distance of the best trial's neighbours
+WIDE_LENGTH, NEAR_LENGTH = 0.4, 1.5  # what each view expects of the length scales, over √D
+LATTICE = 2.0**30  # points are rounded to it, so that they survive the trip to parameters and back
+
+
+class Domain(NamedTuple):
+    grid: Array
+    """As in a `Population`."""
+    unordered: NDArray[np.bool_]
+    snap: Callable[[Array], Array]
+    """Gives all points that stand for one configuration the same coordinates."""
+
+    @classmethod
+    def continuous(cls, dim: int) -> "Domain":
+        return cls(np.zeros(dim), np.zeros(dim, bool), np.asarray)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mutation(Optimizer):
+    """Changes a few parameters of the best points, by steps of every size."""
+
+    size: int | None = 5
+
+    def iterate(self, pop: Population, rng: np.random.Generator) -> Steps:
+        n, dim = CANDIDATES // 2, len(pop.best)
+        changed = rng.random((n, dim)) < rng.choice([min(0.25, 2 / dim), 1], (n, 1), p=[0.8, 0.2])
+        changed[np.arange(n), rng.integers(dim, size=n)] = True
+        steps = rng.standard_normal((n, dim)) * 0.8 * 10 ** rng.uniform(-2, 0, (n, 1))
+        parents = pop.x[rng.integers(len(pop.x), size=n)]
+        moved = parents + steps + np.sign(steps) * pop.grid / 2
+        moved = np.where(rng.random((n, 1)) < 0.3, rng.uniform(-1, 1, (n, dim)), moved)
+        x, f = yield np.where(changed, moved, parents)
+        best = np.argsort(f, kind="stable")[: len(pop.x)]
+        pop.x, pop.f = x[best], f[best]
+
+
+class View(NamedTuple):
+    """A box in the cube. Its best trials and its model are in its own coordinates, -1 to 1."""
+
+    centre: Array
+    half: Array
+    free: NDArray[np.bool_]
+    """The other coordinates stay at the centre."""
+    elite: Array
+    model: "Surrogate"
+
+
+class Guide:
+    def __init__(self, algorithm: Optimizer, domain: Domain, seed: int) -> None:
+        self._algorithm, self._domain, self._seed = algorithm, domain, seed
+        self._fit: tuple[bytes, Array] = (b"", np.empty(0))
+
+    def propose(self, number: int, x: Array, f: Array) -> Array:
+        """`x` has the trials with the values `f`, then the running ones. NaN is an unused value."""
+        rng, x = np.random.default_rng([self._seed, 0, number]), _rounded(x)
+        # A trial that used no parameter, or failed on the way, rules out no other.
+        ruled = np.isfinite(np.r_[f, np.full(len(x) - len(f), np.inf)]) & ~np.isnan(x).all(1)
+        tried = x[ruled | ~np.isnan(x).any(1)]
+        unused = np.isnan(tried)
+        refused: dict[bytes, Array] = {}
+        for batch in self._candidates(number, x, f, rng):
+            for point in _rounded(self._domain.snap(batch)):
+                if point.tobytes() not in refused and not ((tried == point) | unused).all(1).any():
+                    return point
+                refused[point.tobytes()] = point
+        return next(iter(refused.values()))  # next to nothing is left untried
+
+    def _candidates(
+        self, number: int, x: Array, f: Array, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """Batches, each with its most promising rows first. A later one is a last resort."""
+        dim = x.shape[1]
+        if number < DESIGN or np.isfinite(f).sum() < FEWEST:
+            design = np.random.default_rng([self._seed, 1, number // DESIGN])
+            cells = design.random((DESIGN, dim)).argsort(0)[number % DESIGN]
+            inner = np.where(self._domain.unordered, 1, INNER)
+            yield inner * (2 * (cells + rng.random((1, dim))) / DESIGN - 1)
+        else:
+            for algorithm in (self._algorithm, Mutation()):
+                # Threads would only wait for each other on such small matrices, and alter bits.
+                with _libraries().limit(limits=1):
+                    near = number % 2 == 1 and algorithm is self._algorithm
+                    view = self._near(x, f) if near else self._wide(x, f)
+                    found = self._search(algorithm, view, rng)
+                yield found
+        yield rng.uniform(-1, 1, (CANDIDATES, dim))
+
+    def _wide(self, x: Array, f: Array) -> View:
+        """The whole cube, by the ranks of the best and the latest trials."""
+        from hpo.optimizers import surrogate
+
+        x, rows = self._filled(x), _best_and_latest(f[: _last_fit(len(f))])
+        z, unordered = surrogate.normal_scores(f[rows]), self._domain.unordered
+        if (key := x[rows].tobytes() + z.tobytes()) != self._fit[0]:
+            self._fit = key, surrogate.fit(x[rows], z, unordered, WIDE_LENGTH)
+        rows = _best_and_latest(f)
+        known, z = np.r_[x[rows], x[len(f) :][-LATEST:]], surrogate.normal_scores(f[rows])
+        model = surrogate.Surrogate(known, z, unordered, self._fit[1])
+        ones, elite = np.ones(x.shape[1]), known[z.argsort(kind="stable")]
+        return View(0 * ones, ones, ones > 0, elite, model)
+
+    def _near(self, x: Array, f: Array) -> View:
+        """A box around the best trial, by the values of its neighbours. It shrinks as they gather.
+
+        Ranks alone turn a smooth minimum into a spike, which a model cannot locate. A choice on
+        which all neighbours agree stays as it is, since they say nothing of the others.
+        """
+        from hpo.optimizers import surrogate
+
+        grid, unordered, _ = self._domain
+        best = self._filled(x)[f.argmin()]
+        x = np.where(np.isnan(x) | np.isnan(x[f.argmin()]), best, x)  # what it did not use is moot
+        gaps = np.where(unordered, x[: len(f)] != best, x[: len(f)] - best)
+        distances = np.sqrt((gaps**2).mean(1))
+        rows = distances.argsort(kind="stable")[: min(10 + 3 * len(best), BEST)]
+        radius = np.maximum(RADIUS * np.median(distances[rows[1:]]), 1.5 * grid + 64 / LATTICE)
+        radius[unordered], free = 2, ~unordered | gaps[rows].any(0)
+        low, high = np.maximum(best - radius, -1), np.minimum(best + radius, 1)
+        centre, half = np.where(free, (low + high) / 2, best), (high - low) / 2
+        z = surrogate.damped(f[rows])
+        known = (np.r_[x[rows], x[len(f) :][-LATEST:]] - centre) / half
+        fitted = surrogate.fit(known[: len(z)], z, unordered, NEAR_LENGTH)
+        model = surrogate.Surrogate(known, z, unordered, fitted)
+        return View(centre, half, free, known[z.argsort(kind="stable")].clip(-1, 1), model)
+
+    def _filled(self, x: Array) -> Array:
+        """Unused values are drawn at random, so that a model finds no effect of them."""
+        draws = np.random.default_rng([self._seed, 2]).uniform(-1, 1, x.shape)
+        return np.where(np.isnan(x), self._domain.snap(draws), x) if np.isnan(x).any() else x
+
+    def _search(self, algorithm: Optimizer, view: View, rng: np.random.Generator) -> Array:
+        """All that the algorithm proposes on the model, when it starts from the best trials."""
+        (centre, half, free, elite, model), (grid, _, snap) = view, self._domain
+        size, seed = algorithm.resolved_size(CANDIDATES, len(grid)), int(rng.integers(2**63))
+        budget = size + min(max(CANDIDATES, 5 * size), 60 * size)
+        stepper = Stepper(algorithm, len(grid), budget, seed, grid / half, forkable=False)
+        points: list[Array] = []
+        values = []
+        while not stepper.done:
+            x = stepper.ask().copy()
+            if not points:
+                x[: len(elite)] = elite[: len(x)]
+            points.append(snap(centre + half * free * x))
+            values.append(-model.improvement((points[-1] - centre) / half))
+            stepper.tell(values[-1], x)
+        return np.concatenate(points)[np.argsort(np.concatenate(values), kind="stable")]
+
+
+def _best_and_latest(f: Array) -> Indices:
+    if len(f) <= BEST + LATEST:
+        return np.arange(len(f))
+    return np.union1d(np.argsort(f, kind="stable")[:BEST], np.arange(len(f) - LATEST, len(f)))
+
+
+def _last_fit(count: int) -> int:
+    """The kernel's settings change slowly, so they are fitted to the first so many results."""
+    if count >= BEST + LATEST:
+        return count - count % (LATEST // 2)
+    at = FEWEST
+    while (following := at + max(2, at // 6)) <= count:
+        at = following
+    return at
+
+
+def _rounded(x: Array) -> Array:
+    return np.round(x * LATTICE) / LATTICE
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # it brings a BLAS of its own, which must be loaded first
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,114 @@
+"""`guided: true` and `auto`, as optimizers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpo.errors import InputError, at
+from hpo.optimizers import registry
+from hpo.optimizers.base import Optimizer, Population, Steps
+from hpo.optimizers.guide import CANDIDATES, Domain, Guide, Mutation
+from hpo.optimizers.kernels import Array
+from hpo.optimizers.lshade import LSHADE
+from hpo.records import Snapshot
+from hpo.settings import build, convert, respelled
+
+MODEL_UP_TO = 2_000  # evaluations. With more, L-SHADE does as well in a thousandth of the time
+GENERATION = 10  # trials from one recorded population to the next, and the best trials in it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guided(Optimizer):
+    """A model of the results so far picks each trial from hundreds that `algorithm` proposes."""
+
+    size: int | None = field(default=GENERATION, init=False)
+    algorithm: Optimizer
+    parallel: int = 1
+    """Trial n is chosen from the results up to n - `parallel`."""
+
+    def __post_init__(self) -> None:
+        self.require_count("parallel", 1)
+
+    def resolved_settings(self, budget: int, dim: int | None) -> dict[str, Any]:
+        own = self.algorithm.resolved_settings(CANDIDATES, dim)
+        return own | {"guided": True, "parallel": self.parallel}
+
+    def guide(self, domain: Domain, rng: np.random.Generator) -> Guide:
+        """`rng` is fresh from the study's seed."""
+        return Guide(self.algorithm, domain, _key(rng))
+
+    def start(self, pop: Population, rng: np.random.Generator) -> Steps:
+        pop.memory.update(_key=_key(rng), _x=np.empty((0, len(pop.best))), _f=np.empty(0))
+        yield from self.iterate(pop, rng)
+
+    def iterate(self, pop: Population, rng: np.random.Generator) -> Steps:
+        memory = pop.memory
+        guide = Guide(self.algorithm, Domain.continuous(len(pop.best)), memory["_key"])
+        for _ in range(GENERATION):
+            x, f = memory["_x"], memory["_f"]
+            tried = yield guide.propose(len(x), x, f[: max(len(x) - self.parallel + 1, 0)])[None]
+            memory.update(_x=np.r_[x, tried.x], _f=np.r_[f, tried.f])
+        _, _, pop.x, pop.f, _ = population(memory["_x"], memory["_f"])
+
+
+def population(x: Array, f: Array) -> Snapshot:
+    """What is recorded of a guided search after these trials: the best of them."""
+    best = np.argsort(f, kind="stable")[:GENERATION]
+    return Snapshot(len(f) // GENERATION - 1, len(f), x[best], f[best], {})
+
+
+@dataclass(frozen=True)
+class Auto:
+    """The default: a model picks among mutations of the best trials; L-SHADE above 2,000."""
+
+    parallel: int = 1
+
+    def __post_init__(self) -> None:
+        self.choose(1)
+
+    def choose(self, budget: int) -> Optimizer:
+        if budget > MODEL_UP_TO:
+            return LSHADE()
+        return Guided(algorithm=Mutation(), parallel=self.parallel)
+
+
+def is_auto(optimizer: object) -> bool:
+    return isinstance(optimizer, str) and optimizer.lower() == "auto"
+
+
+def resolve(
+    optimizer: "str | Optimizer | type[Optimizer]",
+    settings: Mapping[str, Any],
+    base: Path = Path(),
+    parallel: int = 1,
+) -> registry.Resolved:
+    """Like the registry's, but it also takes `guided` and, with that, `parallel`."""
+    rest = respelled(settings, ["guided", "parallel"])
+    with at("guided"):
+        guided = convert(rest.pop("guided", False), bool)
+    if not guided:
+        return registry.resolve(optimizer, rest, base)
+    window = {"parallel": rest.pop("parallel", parallel)}
+    found = registry.resolve(optimizer, rest, base)
+    if isinstance(found.optimizer, Guided):
+        raise InputError(f"{found.name} is guided already")
+    with at(found.name):
+        window["parallel"] = build(Auto, window).parallel
+    return found._replace(optimizer=Guided(algorithm=found.optimizer, **window))
+
+
+def for_budget(
+    optimizer: "str | Optimizer | type[Optimizer]", settings: Mapping[str, Any], budget: int
+) -> Optimizer:
+    """Anything that `hpo.minimize` or a sampler can be given."""
+    if is_auto(optimizer):
+        with at("auto"):
+            return build(Auto, settings).choose(budget)
+    return resolve(optimizer, settings).optimizer
+
+
+def _key(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))

@@ -1,0 +1,73 @@
+"""`prune:` chooses one of Optuna's pruners, and what it may know when it judges a trial."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from optuna import pruners
+from optuna.trial import TrialState
+
+from hpo import settings
+from hpo.errors import at, unknown
+from hpo.optimizers.base import PARALLEL
+from hpo.running.remote_trial import Judge
+from hpo.samplers import constructors
+from hpo.samplers.method import Outcome
+from hpo.samplers.optuna_search import quiet
+from hpo.workload import Direction
+
+PRUNERS: dict[str, type[pruners.BasePruner]] = {
+    "halving": pruners.SuccessiveHalvingPruner,
+    "hyperband": pruners.HyperbandPruner,
+    "median": pruners.MedianPruner,
+    "percentile": pruners.PercentilePruner,
+    "threshold": pruners.ThresholdPruner,
+    "wilcoxon": pruners.WilcoxonPruner,
+}
+DEFAULT = "halving"
+PEERS = 100  # of each state, so that a trial's cost does not grow with the study
+
+
+@dataclass(frozen=True)
+class Pruning:
+    name: str
+    parallel: int
+    """Trial n starts when the trials up to n - `parallel` have ended, and is judged by those."""
+    arguments: dict[str, Any]
+
+    def pruner(self) -> pruners.BasePruner:
+        with quiet():
+            return PRUNERS[self.name](**self.arguments)
+
+    def needed(self, number: int) -> int:
+        return max(number - self.parallel + 1, 0)
+
+    def judge(self, number: int, direction: Direction, outcomes: Sequence[Outcome]) -> Judge:
+        known = range(self.needed(number) - 1, -1, -1)
+        found: list[Outcome] = []
+        for state in (TrialState.COMPLETE, TrialState.PRUNED):
+            same = (outcomes[n] for n in known if outcomes[n].state == state)
+            found += islice((o for o in same if o.progress and o.reused is None), PEERS)
+        return Judge(self.pruner(), direction, sorted(found, key=lambda peer: peer.number))
+
+
+def parse_prune(given: Any, parallel: int | None) -> Pruning | None:
+    """`true`, a pruner's name, or a mapping with its `name` and settings."""
+    word = str(given).lower()  # YAML 1.2 reads `on` and `no` as text
+    if word in ("false", "no", "off", "none"):
+        return None
+    entry = given if isinstance(given, Mapping) else {"name": given}
+    if word in ("true", "yes", "on"):
+        entry = {}
+    entry = settings.respelled(entry, ["name", "parallel"])
+    name = settings.spelled(entry.pop("name", DEFAULT), PRUNERS)
+    if not isinstance(name, str) or name not in PRUNERS:
+        raise unknown("pruner", str(name), PRUNERS)
+    with at(name):
+        entry = {"parallel": PARALLEL if parallel is None else parallel, **entry}
+        arguments = constructors.checked(PRUNERS[name], entry, Path(), windowed=True)
+        pruning = Pruning(name, arguments.pop("parallel"), arguments)
+        constructors.try_out(pruning.pruner)
+    return pruning
