@@ -16,7 +16,7 @@ from hpo.optimizers.lshade import LSHADE
 from hpo.records import Snapshot
 from hpo.settings import build, convert, respelled
 
-MODEL_UP_TO = 2_000  # evaluations. With more, L-SHADE does as well in a thousandth of the time
+MODEL_UP_TO = 2_000  # evaluations. With more, its milliseconds add up and L-SHADE gains on it
 GENERATION = 10  # trials from one recorded population to the next, and the best trials in it
 
 
