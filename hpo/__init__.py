@@ -1,7 +1,8 @@
 """Compare hyperparameter optimizers on benchmarks, diagnosis workloads or your own objective."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from hpo.lazy import getter
 
 if TYPE_CHECKING:
     from hpo.errors import InputError as InputError
@@ -14,23 +15,16 @@ if TYPE_CHECKING:
     from hpo.workload import Final as Final
     from hpo.workload import Workload as Workload
 
-# Imported on first use, so that a sampler or `hpo --help` pays for nothing else.
 _HOMES = {
-    "InputError": "hpo.errors",
-    "Optimizer": "hpo.optimizers.base",
-    "Population": "hpo.optimizers.base",
-    "check_optimizer": "hpo.optimizers.check",
-    "minimize": "hpo.optimizers.loop",
-    "run": "hpo.running.driver",
-    "Context": "hpo.workload",
-    "Final": "hpo.workload",
-    "Workload": "hpo.workload",
+    "InputError": "errors",
+    "Optimizer": "optimizers.base",
+    "Population": "optimizers.base",
+    "check_optimizer": "optimizers.check",
+    "minimize": "optimizers.loop",
+    "run": "running.driver",
+    "Context": "workload",
+    "Final": "workload",
+    "Workload": "workload",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'hpo' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
-    return value
+__getattr__ = getter(globals(), _HOMES)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hpo.tracking.imports import reach, source_file
+from hpo.imports import reach, source_file
 
 from .data.dataset import Array
 

@@ -18,6 +18,7 @@ from unittest import mock
 import ray
 from ray._private import ray_constants, services
 
+from hpo.analysis.text import count
 from hpo.errors import HpoError, InputError
 
 # Ray keeps the first token that a process sees, so every local start in it must use the same.
@@ -96,8 +97,8 @@ def connect(address: str | None, workers: int | None, cpus: float) -> Iterator[b
             home = str(Path.home())
             stack.enter_context(loopback())
             fits = workers and cpus <= (os.cpu_count() or 1)
-            count = math.ceil(workers * max(cpus, 1)) if workers and fits else None
-            ray.init("local", num_cpus=count, include_dashboard=False, logging_level=logging.ERROR)
+            cores = math.ceil(workers * max(cpus, 1)) if workers and fits else None
+            ray.init("local", num_cpus=cores, include_dashboard=False, logging_level=logging.ERROR)
             # The private home outlives the start, but only Ray's own processes keep it.
             os.environ["HOME"] = home
         stack.callback(ray.shutdown)
@@ -126,6 +127,9 @@ def slots(shape: Shape, resources: list[Mapping[str, float]]) -> int:
 
 
 def describe(resources: list[Mapping[str, float]]) -> str:
+    return f"{count(len(resources), 'node')}, {totals(resources)}"
+
+
+def totals(resources: list[Mapping[str, float]]) -> str:
     cpus, gpus = (sum(node.get(kind, 0) for node in resources) for kind in ("CPU", "GPU"))
-    count = f"{len(resources)} node{'s' * (len(resources) != 1)}"
-    return f"{count}, {cpus:g} CPU, {gpus:g} GPU"
+    return f"{cpus:g} CPU, {gpus:g} GPU"

@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import Console
 from threadpoolctl import threadpool_limits
 
-from hpo.errors import HpoError, InputError, at
+from hpo.errors import HpoError, InputError
 from hpo.results import Results
 from hpo.running import urls
 from hpo.running.experiment import read_experiment
@@ -53,15 +53,13 @@ def run(
     store = Store(out / parsed.name, storage)
     if dry_run:
         plan = Plan.make(parsed, store, keep_results)
+        plan.load()
         progress.say("\n".join(plan.overview() + plan.parallelism()))
         return store.results()
     try:
         with store.exclusive():
             plan = Plan.make(parsed, store, keep_results)
-            loaded = {}
-            for problem in plan.trial_problems:
-                with at(problem.label):
-                    loaded[problem.label] = problem.workload.load()
+            loaded = plan.load()
             progress.say("\n".join(plan.overview()))
             if tracking_uri != urls.NOWHERE:
                 store.manifest.tracking_uri = tracking_uri and urls.without_password(tracking_uri)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from hpo.errors import InputError
+from hpo.imports import reach
 from hpo.loading import Source
-from hpo.tracking.imports import reach
 
 _CLUTTER = {"__pycache__", "__MACOSX", "node_modules", "mlruns", "Thumbs.db", "desktop.ini"}
 # A folder holding one of these is an environment or a results folder.

@@ -80,7 +80,7 @@ class _Copier:
             # The head first: once it says "finished", every trial is in the storage.
             head = study_files.read_head(store.study_folder(study))
             revision = fingerprint.digest(head) if head else None
-            if not (head and head["finished"] and not head["error"]):
+            if not study_files.is_done(head):
                 still_open.append((setup, study))
             elif tracker.revision(study) == revision:
                 continue

@@ -1,7 +1,10 @@
 """What a run has to do, given what its folder already holds."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from hpo.analysis.text import count
+from hpo.errors import at
 from hpo.records import Study
 from hpo.running.changes import reconcile
 from hpo.running.experiment import Experiment, Pairing
@@ -46,23 +49,31 @@ class Plan:
             and any(map(self.store.has_results, entry.studies(earlier=True)))
         }
 
+    def load(self) -> dict[str, Any]:
+        """The user's data for each problem that has work left."""
+        loaded = {}
+        for problem in self.trial_problems:
+            with at(problem.label):
+                loaded[problem.label] = problem.workload.load()
+        return loaded
+
     def overview(self) -> list[str]:
         pairings = self.experiment.pairings
         studies = sum(len(pairing.seeds) for pairing in pairings)
         evaluations = sum(pairing.budget * len(pairing.seeds) for pairing in pairings)
         lines = [
-            f"{self.experiment.name}: {_count(len(self.experiment.problems), 'problem')}, "
-            f"{_count(len({pairing.optimizer for pairing in pairings}), 'optimizer')}, "
-            f"{_count(studies, 'study', 'studies')}, {_count(evaluations, 'trial')}."
+            f"{self.experiment.name}: {count(len(self.experiment.problems), 'problem')}, "
+            f"{count(len({pairing.optimizer for pairing in pairings}), 'optimizer')}, "
+            f"{count(studies, 'study', 'studies')}, {count(evaluations, 'trial')}."
         ]
         if done := studies - len(self.todo):
-            lines.append(f"Already finished: {_count(done, 'study', 'studies')}.")
+            lines.append(f"Already finished: {count(done, 'study', 'studies')}.")
         left_out = [entry for entry in self.store.manifest.entries if entry.earlier_seeds]
         if left_out:
-            count = sum(len(entry.earlier_seeds) for entry in left_out)
+            kept = sum(len(entry.earlier_seeds) for entry in left_out)
             names = [f"{entry.optimizer} on {entry.problem}" for entry in left_out]
             lines.append(
-                f"Kept, but not part of this comparison: {_count(count, 'study', 'studies')} "
+                f"Kept, but not part of this comparison: {count(kept, 'study', 'studies')} "
                 f"({', '.join(names[:3])}{', ...' * (len(names) > 3)}). List them to include them."
             )
         return lines
@@ -76,13 +87,9 @@ class Plan:
             total = totals.setdefault(problem.label, [0, 0, 0])
             total[:] = total[0] + 1, total[1] + study.budget, total[2] + width
         lines = [
-            f"  {label}: {_count(studies, 'study', 'studies')}, {_count(trials, 'trial')}, "
+            f"  {label}: {count(studies, 'study', 'studies')}, {count(trials, 'trial')}, "
             f"up to {width:,} at once"
             for label, (studies, trials, width) in totals.items()
         ]
         widest = sum(total[2] for total in totals.values())
-        return [*lines, f"This can keep up to {_count(widest, 'worker')} busy."]
-
-
-def _count(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+        return [*lines, f"This can keep up to {count(widest, 'worker')} busy."]

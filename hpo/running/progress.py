@@ -31,7 +31,7 @@ class Progress:
         self._said: set[str] = set()
         self._studies = self._studies_done = self._failed = 0
         self._first_start: float | None = None
-        self._drawn_at = time.monotonic()
+        self._drawn_at = self._last_end = time.monotonic()
         self._bar = progress.Progress(
             progress.BarColumn(20),
             progress.TextColumn("{task.description}", markup=False),
@@ -70,12 +70,11 @@ class Progress:
         self, study: Study, seconds: float, error: str | None = None, final: bool = False
     ) -> None:
         tally = self._tally(study, final)
-        tally.left, tally.done, tally.seconds = (
-            tally.left - 1,
-            tally.done + 1,
-            tally.seconds + seconds,
-        )
-        self._first_start = self._first_start or time.monotonic() - seconds
+        tally.left -= 1
+        tally.done += 1
+        tally.seconds += seconds
+        self._last_end = time.monotonic()
+        self._first_start = self._first_start or self._last_end - seconds
         self._failed += error is not None
         if error is not None and self._failed <= _FAILURES_SHOWN:
             self.say(f"A trial of {study.problem} failed: {error.splitlines()[-1][:300]}")
@@ -100,8 +99,10 @@ class Progress:
         parts += [f"{self._failed:,} failed"] * bool(self._failed)
         parts += [f"{busy} running"]
         if share and self._first_start:
-            remaining = round((now - self._first_start) * (1 - share) / share)
-            parts.append(f"{timedelta(seconds=remaining)} left")
+            # Up to the last result, or the estimate would grow while a long job runs.
+            remaining = round((self._last_end - self._first_start) * (1 - share) / share)
+            unseen = any(tally.left and not tally.done for tally in self._tallies.values())
+            parts.append(f"{'roughly ' * unseen}{timedelta(seconds=remaining)} left")
         self._bar.update(self._task, total=1, completed=share, description=", ".join(parts))
         if not self._console.is_terminal:
             self.say(", ".join(parts))

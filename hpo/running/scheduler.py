@@ -64,15 +64,12 @@ class Scheduler:
         self._shapes: dict[str, Shape] = {}
         self._probations: dict[str, Probation] = {}
 
-    def place(self, problem: TrialProblem | None) -> Shape:
+    def place(self, problem: TrialProblem | None) -> None:
         """Choose the workers' shape, and say at once if no node can hold it."""
         shape, label, nodes = Shape(), "the benchmarks", self._pool.nodes
         if problem:
-            (cpus, gpus), label, options = (
-                problem.workload.resources(),
-                problem.label,
-                problem.options,
-            )
+            label, options = problem.label, problem.options
+            cpus, gpus = problem.workload.resources()
             folder = problem.source.file.parent if problem.source.file else None
             shape = Shape(
                 options.cpus or cpus, gpus if options.gpus is None else options.gpus, folder
@@ -81,14 +78,13 @@ class Scheduler:
                 shape = shape._replace(gpus=0)
             self._shapes[label] = shape
         if not cluster.slots(shape, nodes):
-            offered = "; ".join(sorted({cluster.describe([node])[8:] for node in nodes}))
+            offered = "; ".join(sorted({cluster.totals([node]) for node in nodes}))
             text = f"{label}: a worker needs {shape}, but no node has that (they have {offered})."
             if self._pool.local:
                 raise HpoError(f"{text} Lower `cpus` or `gpus`, or use a cluster with --address")
             if not self._wait_for_nodes:
                 raise HpoError(f"{text} If the autoscaler can add one, use --wait-for-nodes")
             self._progress.say(f"{text} Waiting for one to join.")
-        return shape
 
     def prepare(self, problem: TrialProblem, loaded: Any) -> list[str]:
         """Make the problem's data, and return its description."""

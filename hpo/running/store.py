@@ -75,7 +75,10 @@ class Store:
             self._check_storage()
             mend_journal(self.journal)
             with self.storage.exclusive():
-                yield
+                try:
+                    yield
+                finally:
+                    self.storage.sync()
 
     def is_running(self) -> bool:
         try:
@@ -107,9 +110,7 @@ class Store:
             _write(self.study_folder(study) / name, content)
 
     def is_done(self, study: Study) -> bool:
-        """A study that ended in an error is tried again by the next run."""
-        head = study_files.read_head(self.study_folder(study))
-        return bool(head and head["finished"] and not head["error"])
+        return study_files.is_done(study_files.read_head(self.study_folder(study)))
 
     def has_results(self, study: Study) -> bool:
         return self.is_done(study) or bool(self.trials(study))

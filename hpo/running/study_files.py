@@ -40,6 +40,11 @@ def read_head(folder: Path) -> dict[str, Any] | None:
         return read_versioned((folder / HEAD).read_bytes()) if (folder / HEAD).exists() else None
 
 
+def is_done(head: dict[str, Any] | None) -> bool:
+    """A study that ended in an error is tried again by the next run."""
+    return bool(head and head["finished"] and not head["error"])
+
+
 def decode(study: Study, folder: Path, details: bool) -> Record | None:
     if not (head := read_head(folder)):
         return None

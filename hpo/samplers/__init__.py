@@ -1,7 +1,8 @@
 """The metaheuristics as Optuna samplers, and every optimizer as a method of an experiment."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from hpo.lazy import getter
 
 if TYPE_CHECKING:
     from hpo.samplers.built_in import (
@@ -41,11 +42,6 @@ __all__ = [
     "SABOSampler",
     "WOASampler",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    # On first use, so that reading stored results does not load numba.
-    if name not in __all__:
-        raise AttributeError(f"module 'hpo.samplers' has no attribute {name!r}")
-    home = "sampler" if name == "MetaheuristicSampler" else "built_in"
-    return getattr(import_module(f"hpo.samplers.{home}"), name)
+__getattr__ = getter(
+    globals(), dict.fromkeys(__all__, "built_in") | {"MetaheuristicSampler": "sampler"}
+)

@@ -22,10 +22,9 @@ from mlflow.pyfunc import save_model
 from mlflow.types import ColSpec, Schema, TensorSpec
 from mlflow.types.schema import AnyType
 
-import hpo
 from hpo.errors import InputError
+from hpo.imports import reach, source_file
 from hpo.tracking import served
-from hpo.tracking.imports import reach, source_file
 from hpo.workload import Final
 
 FORMAT = 1
@@ -99,10 +98,6 @@ def _code(modules: Iterable[str], sources: Sequence[Path]) -> tuple[dict[str, by
     for name, file in files.items():
         ending = "/__init__.py" if file.stem == "__init__" else ".py"
         code[name.replace(".", "/") + ending] = file.read_bytes()
-    if "hpo" in files:
-        # The real one imports lazily, by absolute name.
-        homes = [(home, name) for name, home in hpo._HOMES.items() if home in files]
-        code["hpo/__init__.py"] = "".join(f"from {h} import {n}\n" for h, n in homes).encode()
     return code, libraries
 
 

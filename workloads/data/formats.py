@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -33,6 +34,7 @@ SAMPLE = 9  # lines from which the shape of a data row is taken
 _NUMERIC = re.compile(r"[-+−]?(?:[\d.,'’ \xa0\u202f]*\d\.?(?:e[-+]?\d+)?|nan|inf)|n/a|null", re.I)
 _UNIT = re.compile(r"-?|[(\[].*[)\]]|[mµuk]?(s|sec|seconds?|a|v|volts?|g|w|hz|nm|rpm|°?c|%)", re.I)
 _DAMAGED = re.compile(r"#[A-Z/0]+[!?]?|\W*[^\W\d]{0,6}\W*\d+[.,]\d[\d\W]*")
+_EMPTY = "is empty. Fill in the value or remove the line"
 _ABOVE = "Lines above the data, such as a title or units, were skipped"
 
 
@@ -81,7 +83,16 @@ def _text(content: bytes, wanted: set[str]) -> Sheet:
     except csv.Error as error:
         raise InputError(f"cannot be split into cells; is a quote left open? ({error})") from None
     sheet = _sheet(names, columns, lines + line - 1, "line", delimiter, commas)
-    sheet.notes += [_ABOVE] * (start > bool(names))
+    return _noted(sheet, rows, start, bool(names))
+
+
+def _noted(sheet: Sheet, rows: list[tuple[int, list[str]]], start: int, header: bool) -> Sheet:
+    """With a note on what stands above the data. In one column, a gap there may be a lost value."""
+    if len(sheet.columns) == 1 and start and len(sheet.lines) > 1:
+        gap = rows[start - 1][0] + 1
+        if sheet.lines[0] > gap and sheet.lines[1] == sheet.lines[0] + 1:
+            raise InputError(f"{sheet.place} {gap} {_EMPTY}")
+    sheet.notes += [_ABOVE] * (start > header)
     return sheet
 
 
@@ -134,6 +145,7 @@ def _is_number(cell: str) -> bool:
 
 def _is_value(cell: str) -> bool:
     """A number, or a spoilt one, which must not pass for a name."""
+    cell = unicodedata.normalize("NFKC", cell)  # full-width digits
     return _is_number(cell) or bool(_DAMAGED.fullmatch(cell.strip()))
 
 
@@ -239,7 +251,7 @@ def _sheet(
     if lines[-1] - lines[0] >= len(lines):
         if len(sheet.columns) == 1 and np.any((steps := np.diff(lines)) != steps[0]):
             line = lines[np.argmax(steps > 1)] + 1
-            raise InputError(f"{place} {line} is empty. Fill in the value or remove the line")
+            raise InputError(f"{place} {line} {_EMPTY}")
         sheet.notes.append("Empty lines between rows were skipped")
     return sheet
 
@@ -281,8 +293,7 @@ def _excel(content: bytes, wanted: set[str], tab: str | None) -> Sheet:
     names, start = _header(tabs[best[0]][:HEAD], wanted)
     sheet = _sheet(names, *_transposed(tabs[best[0]][start:]), "row", "", True)
     sheet.notes += [f"Only the sheet {best[0]!r} was read"] * (len(tabs) > 1)
-    sheet.notes += [_ABOVE] * (start > bool(names))
-    return sheet
+    return _noted(sheet, tabs[best[0]], start, bool(names))
 
 
 def _parquet(content: bytes) -> Sheet:

@@ -1,7 +1,8 @@
 """The papers' classifiers and feature selectors, as scikit-learn estimators."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from hpo.lazy import getter
 
 if TYPE_CHECKING:
     from .boosting import BoostedTreesClassifier as BoostedTreesClassifier
@@ -24,9 +25,4 @@ _HOMES = {
     "SHAPSelector": "selection",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+__getattr__ = getter(globals(), _HOMES)

@@ -1,7 +1,8 @@
 """Empirical mode decompositions, entropies and the features made from them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from hpo.lazy import getter
 
 if TYPE_CHECKING:
     from .decomposition import decompose as decompose
@@ -22,11 +23,4 @@ _HOMES = {
     "wavelet_packets": "wavelets",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # Kept, so that a call through the package costs no look-up in the import system.
-    globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
-    return globals()[name]
+__getattr__ = getter(globals(), _HOMES)

@@ -68,5 +68,5 @@ def _imports(source: bytes, package: str) -> tuple[str, ...]:
             names.append(f"hpo.{node.attr}")
         elif uses_hpo or not isinstance(node, ast.expr):
             nodes += ast.iter_child_nodes(node)
-    lazy = {f"hpo.{name}": home for name, home in hpo._HOMES.items()}
+    lazy = {f"hpo.{name}": f"hpo.{home}" for name, home in hpo._HOMES.items()}
     return tuple(lazy.get(name, name) for name in names)

@@ -1,0 +1,86 @@
+"""How MLflow loads a final model.
+
+Each model has a copy of this file as the `__init__` of a package of its own, with the code that
+the model needs inside. The package is named after its content, so a model neither needs nor hides
+an installed `hpo`, and models from different versions can share a process.
+"""
+
+import builtins
+import gzip
+import pickle
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+PICKLE = "model.pkl.gz"
+
+
+class Served:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def predict(self, model_input: Any, params: Any = None) -> Any:
+        """A class and a confidence per input, if the model gives probabilities."""
+        if not hasattr(self.model, "predict_proba"):
+            return self.model.predict(model_input)
+        probabilities = np.asarray(self.model.predict_proba(model_input), float)
+        if hasattr(self.model, "layout"):  # ours: spare it a second pass over the features
+            names = self.model.classes_[probabilities.argmax(1)]
+        else:
+            names = np.asarray(self.model.predict(model_input))
+        return pd.DataFrame({"class": names, "confidence": probabilities.max(1)})
+
+    def get_raw_model(self) -> Any:
+        return self.model
+
+
+def _load_pyfunc(path: str) -> Served:
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+    with gzip.open(Path(path, PICKLE)) as file:
+        return Served(_Unpickler(file).load())
+
+
+def _carried(module: str) -> str:
+    """The name under which a module is found here."""
+    top = Path(__file__).with_name(module.partition(".")[0])
+    return f"{__name__}.{module}" if top.is_dir() or top.with_suffix(".py").is_file() else module
+
+
+def _import(
+    name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+) -> ModuleType:
+    if level or _carried(name) == name:
+        return builtins.__import__(name, globals, locals, fromlist, level)
+    module = builtins.__import__(_carried(name), fromlist=fromlist)
+    return module if fromlist else sys.modules[_carried(name.partition(".")[0])]
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": _import}
+        super().exec_module(module)
+
+
+class _Finder:
+    """Makes the carried modules import each other, by the names they were written with."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name.startswith(f"{__name__}.") else None
+        if spec and spec.origin:
+            spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("cloudpickle.cloudpickle", "subimport"):
+            return lambda imported: import_module(_carried(imported))
+        return super().find_class(_carried(module), name)

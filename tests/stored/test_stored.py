@@ -1,0 +1,57 @@
+"""Results that an earlier release stored. They must open, whole, in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+from hpo.cli import main
+from hpo.running.store import load
+from hpo.tracking.connection import Connection
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def expected(request, project):
+    """Copies the folder to the project. Gives its trials, as the release that stored them did."""
+    shutil.copytree(request.param, project.path, dirs_exist_ok=True)
+    version = json.loads((project.out / "kept/experiment.json").read_text())["format"]
+    assert request.param.name == f"format-{version}"
+    return pd.read_parquet(project.path / "trials.parquet")
+
+
+def test_report(project, expected, capsys):
+    assert main(["report", "kept"]) == 0
+    assert "This is provisional" in capsys.readouterr().out
+    pd.testing.assert_frame_equal(pd.read_parquet(project.out / "kept/trials.parquet"), expected)
+    assert set(expected.state) == {"COMPLETE", "FAIL", "PRUNED"}
+    summary = pd.read_csv(project.out / "kept/summary.csv")
+    assert (summary.reused.sum() > 0, summary.test_accuracy.count()) == (True, 2)
+    assert all(r.trace.populations for r in load(project.out).records if r.finished)
+
+
+def test_sync(project, expected):
+    assert main(["sync", "kept"]) == 0
+    client = Connection(None, project.out).client
+    studies, trials = (
+        client.search_runs([client.get_experiment_by_name(name).experiment_id])
+        for name in ("kept", "kept/trials")
+    )
+    assert len(trials) == (expected.problem == "line").sum()
+    assert sum("model" in study.data.tags for study in studies) == 2
+    for folder in project.out.glob("kept/studies/*/model"):
+        assert mlflow.pyfunc.load_model(folder).predict(np.ones((1, 2))).tolist() == [4]
+
+
+def test_a_resumed_run_keeps_every_trial_and_ends_the_rest(project, expected, cluster):
+    results = project.run("experiment.yaml", workers=2)
+    assert results.summary.finished.all()
+    trials = pd.read_parquet(project.out / "kept/trials.parquet")
+    assert len(expected) < len(trials) == 8 * 12
+    keys = ["problem", "optimizer", "seed", "number"]
+    pd.testing.assert_frame_equal(expected[keys].merge(trials), expected)
