@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install pins
+.PHONY: bench demo test lint install pins
 
 demo: install
 	$(BIN)/hpo run examples/demo.yaml
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The comparisons with the alternatives. Choose among them as in `make bench BENCH=lshade`.
+BENCH ?= overhead mealpy_peer lshade sampler_cost auto_cost \
+	neural_training npc_simulation signals hkelm loading
+
+bench: install
+	@for name in $(BENCH); do printf '\n## %s\n\n' $$name; $(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: install
 	$(BIN)/ruff check .

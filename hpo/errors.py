@@ -1,8 +1,11 @@
 """Errors that are shown to the user as a message, without a traceback."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
 
 
 class HpoError(Exception):
@@ -20,6 +23,15 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     if near:
         return InputError(f"unknown {kind} {name!r}. Did you mean {by_case[near[0]]!r}?")
     return InputError(f"unknown {kind} {name!r}. Known: {', '.join(by_case.values()) or 'none'}.")
+
+
+def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """`value` as an int, or an error that names the argument."""
+    exact = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not exact or isinstance(value, bool) or not least <= value <= most:
+        limits = f"from {least:,} to {most:,}" if most < math.inf else f"of at least {least:,}"
+        raise InputError(f"{name} must be a whole number {limits}; got {value!r}")
+    return int(value)
 
 
 @contextmanager

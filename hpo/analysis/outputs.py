@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 
+from hpo import atomic
 from hpo.analysis import export, report
 from hpo.analysis.blocks import Figure, Section, Table
 from hpo.results import Results
@@ -19,24 +18,13 @@ _ONE_TYPE = {"empty", "string", "boolean", "integer", "floating", "mixed-integer
 def write(results: Results, paper: bool = False) -> None:
     """Write summary.csv, trials.parquet and report.html and, with `paper`, the folder paper/."""
     # The data goes first, so that it is there whatever becomes of the report.
-    _replace(results.folder / "summary.csv", _summary(results.summary))
-    _replace(results.folder / "trials.parquet", _trials(results))
+    atomic.write(results.folder / "summary.csv", _summary(results.summary))
+    atomic.write(results.folder / "trials.parquet", _trials(results))
     sections = report.sections(results)
-    _replace(results.folder / "report.html", report.html(results, sections))
+    atomic.write(results.folder / "report.html", report.html(results, sections))
     if paper:
         for name, content in _paper(results, sections):
-            _replace(results.folder / "paper" / name, content)
-
-
-def _replace(path: Path, content: str | bytes) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid4().hex}.tmp")
-    try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+            atomic.write(results.folder / "paper" / name, content)
 
 
 def _summary(summary: pd.DataFrame) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hpo.errors import InputError, unknown
+from hpo.errors import InputError, unknown, whole
 from hpo.optimizers.base import Optimizer
 from hpo.optimizers.box import to_bounds
 from hpo.optimizers.guided import for_budget
@@ -164,14 +164,6 @@ def _read_bounds(bounds: ArrayLike | None) -> tuple[Array, Array]:
     for j in np.flatnonzero(~np.isfinite(box).all(axis=1) | (low > high)):
         raise InputError(f"bounds[{j}] must be finite, low before high; got ({low[j]}, {high[j]})")
     return low, high
-
-
-def whole(name: str, value: Any, least: int) -> int:
-    """`value` as an int, or an error that names the argument."""
-    exact = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if not exact or isinstance(value, bool) or value < least:
-        raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}")
-    return int(value)
 
 
 def _one_per_point(values: Array, x: Array) -> Array:

@@ -1,6 +1,5 @@
 """An experiment's results folder."""
 
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from optuna.trial import FrozenTrial
 
+from hpo import atomic
 from hpo.errors import HpoError, InputError, at, unknown
 from hpo.records import Record, Study, Trace
 from hpo.results import Results
@@ -100,14 +100,14 @@ class Store:
         self.manifest.storage = given
 
     def save_manifest(self) -> None:
-        _write(self.folder / MANIFEST, self.manifest.dumps())
+        atomic.write(self.folder / MANIFEST, self.manifest.dumps(), durable=True)
 
     def study_folder(self, study: Study) -> Path:
         return self.folder / "studies" / study.key
 
     def save(self, study: Study, files: study_files.Files) -> None:
         for name, content in files.items():
-            _write(self.study_folder(study) / name, content)
+            atomic.write(self.study_folder(study) / name, content, durable=True)
 
     def is_done(self, study: Study) -> bool:
         return study_files.is_done(study_files.read_head(self.study_folder(study)))
@@ -149,14 +149,3 @@ class Store:
                 self.record(study, entry.info.benchmark, details) for study in entry.studies()
             ]
         return Results(manifest.name, problems, records, self.folder, manifest.versions)
-
-
-def _write(path: Path, content: bytes) -> None:
-    """All or nothing, also on a full disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

@@ -14,10 +14,9 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from hpo.errors import InputError
+from hpo.errors import InputError, whole
 from hpo.optimizers.base import Optimizer
 from hpo.optimizers.guided import Guided, for_budget
-from hpo.optimizers.loop import whole
 from hpo.samplers.cube import Axis
 from hpo.samplers.evidence import Evidence
 from hpo.samplers.history import GuidedHistory, History, ReplayedHistory

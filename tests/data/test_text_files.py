@@ -76,6 +76,14 @@ def test_one_column_keeps_its_first_row():
     assert read("0\n0.5\n1.5\n").x.tolist() == [[0, 0.5, 1.5]]
 
 
+@pytest.mark.parametrize(
+    ("top", "message"), [("Ia\n\n", "line 2 is empty"), ("１．５\n", "line 1, .* is not a finite")]
+)
+def test_a_spoilt_first_value_of_one_column_is_not_passed_over(top, message):
+    with pytest.raises(InputError, match=message):
+        read(top + "".join(f"{a}\n" for a in X[0]))
+
+
 def test_a_time_column_gives_the_rate():
     assert read(SAVED["time"]).rate == 2000
 

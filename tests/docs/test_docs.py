@@ -136,7 +136,7 @@ def test_the_tutorial_works_as_written(reader):
         elif not text.startswith("# "):
             runner = ["bash", "-e"] if language == "sh" else [sys.executable]
             output += subprocess.check_output([*runner, "-c", text], **options)
-    assert "Ray: 2 nodes" in output
+    assert re.search(r"Ray: 2 nodes, \d+ CPU, \d+ GPU\.", output)
     assert "takes at least 7" in output
     assert f"{load('results/first').summary.best_value.min()} {{'params." in output
     assert "confidence" in output

@@ -205,7 +205,7 @@ def test_modes_may_be_typed_in_any_case_and_order():
         (NpcInverter, {"model": "resnet"}, "Did you mean 'rescnn'"),
         (NpcInverter, {"snr": float("nan")}, "snr must be"),
         (NpcInverter, {"snr": 10, "data": Path()}, "snr is a setting of the simulator"),
-        (AnalogFilter, {"runs": 10**9}, "runs must be from 3 to 20,000"),
+        (AnalogFilter, {"runs": 10**9}, "runs must be a whole number from 3 to 20,000"),
         (NpcInverter, {"runs": 5000, "scale": "paper"}, "the limit is 2 GB"),
         (AnalogFilter, {"epochs": 0}, "epochs must be"),
     ],

@@ -147,3 +147,10 @@ def test_any_entry_is_a_parameter_or_a_clear_error(entry):
         assert str(error).startswith("p: ")  # noqa: PT017
     else:
         assert [*space, *constants] == ["p"]
+
+
+def test_a_dry_run_reads_the_users_data(project):
+    project.write("readings.csv", "x,fault\n1,a\n,b\n")
+    problem = {"workload": "tabular", "data": "readings.csv", "label": "fault"}
+    with pytest.raises(InputError, match=r"line 3.*a value is missing"):
+        project.run(problems=[problem], budget=5, dry_run=True)

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from hpo.errors import InputError
+from hpo.errors import InputError, whole
 from hpo.workload import Context, Params
 
 from ..diagnosis import Array, Dataset, Diagnosis, Fold
@@ -42,8 +42,8 @@ class NeuralDiagnosis(Diagnosis):
 
     def check_counts(self, **bounds: tuple[int, int]) -> None:
         for name, (low, high) in bounds.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise InputError(f"{name} must be from {low} to {high:,}, got {value}")
+            if (value := getattr(self, name)) is not None:
+                whole(name, value, low, high)
 
     def check_simulator_is_used(self, *names: str) -> None:
         for name in names:
@@ -69,13 +69,13 @@ class NeuralDiagnosis(Diagnosis):
         return min(max(round(effort.examples / len(fold.train)), FEWEST_EPOCHS), effort.epochs)
 
 
-def check_params(params: Params, whole: Mapping[str, int]) -> None:
-    """Refuse what a user's own space may hold but no network can. `whole` gives upper limits."""
+def check_params(params: Params, most: Mapping[str, int]) -> None:
+    """Refuse what a user's own space may hold but no network can. `most` limits whole numbers."""
     for name, value in params.items():
         number = value if isinstance(value, int | float) else math.nan
-        if name in whole and not (1 <= number <= whole[name] and isinstance(number, int)):
+        if name in most and not (1 <= number <= most[name] and isinstance(number, int)):
             raise InputError(
-                f"{name} must be a whole number from 1 to {whole[name]:,}, got {value!r}. "
+                f"{name} must be a whole number from 1 to {most[name]:,}, got {value!r}. "
                 "A range needs `type: int`."
             )
         if name == "learning_rate" and not number > 0:

@@ -1,6 +1,5 @@
 """Checks of what callers pass in. The compiled code trusts its input."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,3 @@ def signal(x: Any) -> Array:
     if not np.isfinite(x).all():
         raise InputError(f"sample {np.isfinite(x).argmin()} of the signal is not a finite number")
     return x
-
-
-def count(name: str, value: Any, most: float = np.inf, least: int = 1) -> int:
-    if not (isinstance(value, int | Integral) and least <= int(value) <= most):
-        limits = f"from {least} to {most}" if most < np.inf else f"of at least {least}"
-        raise InputError(f"{name} must be a whole number {limits}, got {value!r}")
-    return int(value)

@@ -5,10 +5,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from hpo.errors import InputError, unknown
+from hpo.errors import InputError, unknown, whole
 
 from ..data.dataset import Array
-from .checks import count, signal
+from .checks import signal
 from .entropy import permutation_entropy
 from .sifting import sift
 
@@ -25,8 +25,8 @@ def emd(x: Any, max_imfs: int | None = None, siftings: int | None = None) -> Arr
     without oscillation gives the residue alone.
     """
     x = signal(x)
-    most = np.inf if max_imfs is None else count("max_imfs", max_imfs)
-    rounds = 0 if siftings is None else count("siftings", siftings)
+    most = np.inf if max_imfs is None else whole("max_imfs", max_imfs)
+    rounds = 0 if siftings is None else whole("siftings", siftings)
     spread = np.ptp(x)
     unit = spread if 0 < spread < SMALL or spread > 1e100 else 1.0
     rest, imfs = x / unit, list[Array]()
@@ -56,10 +56,10 @@ def meemd(
     above `threshold` it is abnormal, and is split off. Plain EMD decomposes what is left.
     """
     x = signal(x)
-    most = np.inf if max_imfs is None else count("max_imfs", max_imfs)
+    most = np.inf if max_imfs is None else whole("max_imfs", max_imfs)
     if not (0 <= noise < np.inf and 0 <= threshold <= 1):
         raise InputError("noise must be at least 0, and threshold from 0 to 1")
-    white = noise * np.random.default_rng(seed).standard_normal((count("pairs", pairs), len(x)))
+    white = noise * np.random.default_rng(seed).standard_normal((whole("pairs", pairs), len(x)))
     rest, unit = _standardised(x)
     if not unit:
         return x[None]
@@ -91,7 +91,7 @@ def decompose(x: Any, imfs: int, method: Method = "emd", pairs: int = 10, seed: 
     x = signal(x)
     if method not in get_args(Method):
         raise unknown("decomposition", method, get_args(Method))
-    rows = np.zeros((count("imfs", imfs) + 1, len(x)))
+    rows = np.zeros((whole("imfs", imfs) + 1, len(x)))
     scaled, unit = _standardised(x)
     if unit and len(x) > 4:  # three extrema need five samples
         if method == "emd":
@@ -99,7 +99,7 @@ def decompose(x: Any, imfs: int, method: Method = "emd", pairs: int = 10, seed: 
         elif method == "meemd":
             found = meemd(scaled, imfs, pairs, seed=seed)
         else:
-            found = _ensemble(scaled, imfs, method, 2 * count("pairs", pairs), seed)
+            found = _ensemble(scaled, imfs, method, 2 * whole("pairs", pairs), seed)
         rows[: len(found) - 1] = found[:-1] * unit
     rows[-1] = x - rows.sum(0)
     return rows

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numba import njit, uint64
 
-from hpo.errors import InputError
+from hpo.errors import InputError, whole
 
 from ..data.dataset import Array
-from .checks import count, signal
+from .checks import signal
 
 LANES = 32  # comparisons are made in whole blocks of this many, so that no scalar tail is left
 
@@ -21,7 +21,7 @@ def sample_entropy(x: Any, order: int = 2, r: float = 0.2, tolerance: float | No
     given. A constant or too short signal gives 0. Without any match, the result is the most that
     this length can show: the logarithm of the number of pairs.
     """
-    x, order = signal(x), count("order", order, 16)
+    x, order = signal(x), whole("order", order, 1, 16)
     if not (r if tolerance is None else tolerance) >= 0:
         raise InputError("r and tolerance must be at least 0")
     templates = len(x) - order
@@ -95,7 +95,7 @@ def _matches(
 
 def permutation_entropy(x: Any, order: int = 3, delay: int = 1) -> float:
     """The entropy of the orderings of `order` samples: 0 if monotonic, near 1 for white noise."""
-    x, order, delay = signal(x), count("order", order, 10, 2), count("delay", delay)
+    x, order, delay = signal(x), whole("order", order, 2, 10), whole("delay", delay)
     size = len(x) - (order - 1) * delay
     if size < 1:
         return 0.0

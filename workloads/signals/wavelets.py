@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from hpo.errors import InputError
+from hpo.errors import InputError, whole
 
 from ..data.dataset import Array
-from .checks import count
 
 _ROOT = np.sqrt(3)
-LOW = np.array([1 + _ROOT, 3 + _ROOT, 3 - _ROOT, 1 - _ROOT]) / (
-    4 * np.sqrt(2)
-)  # Daubechies, 4 taps
+# Daubechies, 4 taps.
+LOW = np.array([1 + _ROOT, 3 + _ROOT, 3 - _ROOT, 1 - _ROOT]) / (4 * np.sqrt(2))
 HIGH = LOW[::-1] * [1, -1, 1, -1]
 
 
@@ -22,7 +20,7 @@ def wavelet_packets(x: Any, levels: int = 3) -> Array:
     The transform is periodic and keeps the energy. Zeros fill up a length that is no multiple of
     2**levels.
     """
-    x, bands = np.asarray(x, float), 2 ** count("levels", levels, 16)
+    x, bands = np.asarray(x, float), 2 ** whole("levels", levels, 1, 16)
     if not (x.ndim and x.size and np.isfinite(x).all()):
         raise InputError("expected signals of finite numbers")
     nodes = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % bands)])[..., None, :]

@@ -1,0 +1,19 @@
+"""Writing a file all or nothing, also on a full disk."""
+
+import os
+from pathlib import Path
+
+
+def write(path: Path, content: str | bytes, durable: bool = False) -> None:
+    """A reader sees the old file or the new one. With `durable`, also after a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
