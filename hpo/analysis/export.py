@@ -40,11 +40,11 @@ _SYMBOLS = {character: "\\" + character for character in "#$%&_{}"} | {
 
 def csv_text(columns: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
     file = StringIO()
-    csv.writer(file).writerows(map(_csv_cell, row) for row in (columns, *rows))
+    csv.writer(file).writerows(map(spreadsheet_safe, row) for row in (columns, *rows))
     return file.getvalue()
 
 
-def _csv_cell(value: object) -> object:
+def spreadsheet_safe(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, str):
         return "'" + value if re.match(r"\s*[-=+@]|[\t\r]", value) else value

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from optuna.trial import FrozenTrial
 
 from hpo.records import ProblemInfo, Record, Study
@@ -37,6 +38,7 @@ class Setup:
 class _Run:
     id: str
     start: int
+    artifacts: str
     status: str = "RUNNING"
     revision: str | None = None
     params: Collection[str] = ()
@@ -63,7 +65,12 @@ class Tracker:
             whole = info.status in ("FINISHED", "FAILED") or not revision.startswith(_ENDED)
             revision = revision.removeprefix(_ENDED) if whole else ""
             own = _Run(
-                info.run_id, info.start_time, info.status, revision or None, set(run.data.params)
+                info.run_id,
+                info.start_time,
+                info.artifact_uri,
+                info.status,
+                revision or None,
+                set(run.data.params),
             )
             if self._runs.setdefault(run.data.tags["study"], own) is not own:
                 self._client.delete_run(info.run_id)
@@ -114,12 +121,12 @@ class Tracker:
     def _create(self, key: str, name: str, tags: Mapping[str, str]) -> _Run:
         now = int(time.time() * 1000)
         created = self._client.create_run(self.experiment, now, dict(tags), name)
-        return self._runs.setdefault(key, _Run(created.info.run_id, now))
+        return self._runs.setdefault(key, _Run(created.info.run_id, now, created.info.artifact_uri))
 
     def log_study(self, record: Record, setup: Setup, folder: Path, revision: str) -> None:
         study, info = record.study, setup.info
         run = self.open_study(study, setup)
-        files = study_content.files(record, info, run.generations)
+        files = study_content.files(record, info, run.generations, setup.identity["problem"])
         if not info.benchmark:
             described = {"settings": setup.settings, **setup.identity, "notes": info.notes}
             files["setup.json"] = json.dumps(described, indent=1).encode()
@@ -157,7 +164,8 @@ class Tracker:
             for name, content in files.items():
                 Path(folder, name).parent.mkdir(exist_ok=True)
                 Path(folder, name).write_bytes(content)
-            self._client.log_artifacts(run.id, folder)
+            # The client's own call would read the whole run back, only to find this address.
+            get_artifact_repository(run.artifacts, self._client.tracking_uri).log_artifacts(folder)
 
     def _log_model(self, run: _Run, record: Record, folder: Path) -> str:
         client, tags = self._client, self._tags(record.study)

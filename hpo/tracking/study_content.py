@@ -1,14 +1,16 @@
 """What a study's run shows: its metrics and its files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from optuna.distributions import json_to_distribution
 
 from hpo.analysis import study_plots
+from hpo.analysis.export import spreadsheet_safe
 from hpo.records import Columns, ProblemInfo, Record, Snapshot
 from hpo.tracking.keys import rekeyed
 from hpo.tracking.trials import is_number
@@ -47,17 +49,30 @@ def best_params(record: Record, info: ProblemInfo) -> dict[str, Any]:
     return {} if best is None else {f"best.{k}": v for k, v in record.params(best).items()}
 
 
-def files(record: Record, info: ProblemInfo, first_generation: int) -> dict[str, bytes]:
-    """Tables are CSV, which MLflow's pages can show."""
+def files(
+    record: Record, info: ProblemInfo, first_generation: int, problem: Mapping[str, Any]
+) -> dict[str, bytes]:
+    """Tables are CSV, which MLflow's pages can show. `problem` is its identity."""
     snapshots, found = record.trace.populations, dict(study_plots.draw(record, info))
     if info.benchmark:
         found["trials.csv"] = _csv(record.trace.trials)
         return found | ({"populations.csv": _csv(_individuals(snapshots))} if snapshots else {})
     for snapshot in snapshots[first_generation:]:
-        found[f"populations/generation_{snapshot.iteration:05}.csv"] = _csv(
-            _individuals([snapshot])
-        )
+        columns = _individuals([snapshot]) | _parameters(snapshot, problem)
+        found[f"populations/generation_{snapshot.iteration:05}.csv"] = _csv(columns)
     return found
+
+
+def _parameters(snapshot: Snapshot, problem: Mapping[str, Any]) -> Columns:
+    """What the coordinates stand for. Nothing if the objective defines its space as it runs."""
+    from hpo.samplers.cube import Cube  # brings numba
+
+    space = {n: json_to_distribution(problem["space"][n]) for n in problem["order of parameters"]}
+    # A plug-in may hold positions that it would never propose.
+    rows = Cube(space).decode(np.nan_to_num(snapshot.x)) if space else []
+    return {
+        f"params_{n}": np.array([spreadsheet_safe(row[n]) for row in rows], object) for n in space
+    }
 
 
 def _individuals(snapshots: Sequence[Snapshot]) -> Columns:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -106,6 +107,8 @@ def test_a_study_has_its_best_value_curve_and_every_generation(results):
     assert {(m.step, m.value) for m in curve} >= set(zip(*record.curve("minimize"), strict=True))
     files = [file.path for file in client.list_artifacts(run.info.run_id, "populations")]
     assert files == [f"populations/generation_0000{n}.csv" for n in range(4)]
+    first = pd.read_csv(client.download_artifacts(run.info.run_id, files[0]))
+    assert first["params_x[0]"].tolist() == pytest.approx(record.trace.trials["params_x[0]"][:5])
     report = client.list_artifacts(by_name[None, None].info.run_id)
     assert [file.path for file in report] == ["report.html", "summary.csv"]
 
