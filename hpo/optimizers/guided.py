@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hpo.errors import InputError, at
+from hpo.errors import InputError, at, whole
 from hpo.optimizers import registry
 from hpo.optimizers.base import Optimizer, Population, Steps
 from hpo.optimizers.guide import CANDIDATES, Domain, Guide, Mutation
@@ -17,6 +17,7 @@ from hpo.records import Snapshot
 from hpo.settings import build, convert, respelled
 
 MODEL_UP_TO = 2_000  # evaluations. With more, its milliseconds add up and L-SHADE gains on it
+MAX_BUDGET = 100_000
 GENERATION = 10  # trials from one recorded population to the next, and the best trials in it
 
 
@@ -28,9 +29,6 @@ class Guided(Optimizer):
     algorithm: Optimizer
     parallel: int = 1
     """Trial n is chosen from the results up to n - `parallel`."""
-
-    def __post_init__(self) -> None:
-        self.require_count("parallel", 1)
 
     def resolved_settings(self, budget: int, dim: int | None) -> dict[str, Any]:
         own = self.algorithm.resolved_settings(CANDIDATES, dim)
@@ -67,12 +65,14 @@ class Auto:
     parallel: int = 1
 
     def __post_init__(self) -> None:
-        self.choose(1)
+        whole("parallel", self.parallel)
 
     def choose(self, budget: int) -> Optimizer:
-        if budget > MODEL_UP_TO:
-            return LSHADE()
-        return Guided(algorithm=Mutation(), parallel=self.parallel)
+        return (
+            LSHADE()
+            if budget > MODEL_UP_TO
+            else Guided(algorithm=Mutation(), parallel=self.parallel)
+        )
 
 
 def is_auto(optimizer: object) -> bool:
@@ -91,13 +91,11 @@ def resolve(
         guided = convert(rest.pop("guided", False), bool)
     if not guided:
         return registry.resolve(optimizer, rest, base)
-    window = {"parallel": rest.pop("parallel", parallel)}
+    window = rest.pop("parallel", parallel)
     found = registry.resolve(optimizer, rest, base)
-    if isinstance(found.optimizer, Guided):
-        raise InputError(f"{found.name} is guided already")
     with at(found.name):
-        window["parallel"] = build(Auto, window).parallel
-    return found._replace(optimizer=Guided(algorithm=found.optimizer, **window))
+        wrapped = Guided(algorithm=found.optimizer, parallel=whole("parallel", window))
+    return found._replace(optimizer=wrapped)
 
 
 def for_budget(
@@ -107,7 +105,17 @@ def for_budget(
     if is_auto(optimizer):
         with at("auto"):
             return build(Auto, settings).choose(budget)
-    return resolve(optimizer, settings).optimizer
+    found = resolve(optimizer, settings).optimizer
+    check_budget(found, budget)
+    return found
+
+
+def check_budget(optimizer: Optimizer, budget: int) -> None:
+    if isinstance(optimizer, Guided) and budget > MAX_BUDGET:
+        raise InputError(
+            f"a guided search takes at most {MAX_BUDGET:,} evaluations, as each costs "
+            f"milliseconds; got {budget:,}. Leave out `guided`"
+        )
 
 
 def _key(rng: np.random.Generator) -> int:

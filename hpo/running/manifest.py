@@ -29,6 +29,8 @@ class Entry:
 
     def study(self, seed: int) -> Study:
         settings = self.identity["optimizer"]["settings"]
+        if pruning := self.identity.get("prune"):
+            settings = settings | {"prune": pruning["name"]}
         key = f"{self.id}-{seed}"
         return Study(key, self.problem, self.optimizer, seed, self.budget, settings, self.reference)
 

@@ -35,6 +35,7 @@ class Cube:
 
     def snap(self, x: Array) -> Array:
         """Each discrete coordinate moved to that of its value."""
+        x = np.where(self._low < self._high, x, 0)
         columns, log, least, most, step = self._discrete
         if not len(columns):
             return x
@@ -45,7 +46,6 @@ class Cube:
             least + np.maximum(np.floor((numbers - least) / step + 0.5), 0) * step, most
         )
         np.log(numbers, out=numbers, where=log)
-        x = x.copy()
         x[:, columns] = (numbers - low) / half - 1
         return x
 

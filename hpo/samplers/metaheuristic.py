@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpo.benchmarks.competition import Competition
-from hpo.errors import InputError
 from hpo.loading import Source
 from hpo.optimizers.base import USUAL_DIM, Optimizer
-from hpo.optimizers.guided import Auto, Guided
+from hpo.optimizers.guided import Auto, Guided, check_budget
 from hpo.optimizers.loop import minimize
 from hpo.optimizers.stepper import widest_batch
 from hpo.records import ProblemInfo, Snapshot, Trace
@@ -17,8 +16,6 @@ from hpo.samplers.replay import Replay
 from hpo.samplers.search import BaseSearch
 from hpo.samplers.solving import batch_columns, solve_by_trials
 from hpo.workload import Direction, Params
-
-MOST_GUIDED = 100_000
 
 
 @dataclass
@@ -40,11 +37,7 @@ class Metaheuristic(Method):
         return widest_batch(self.optimizer, dim or USUAL_DIM, budget)
 
     def check(self, budget: int, space: Space | None, info: ProblemInfo) -> None:
-        if isinstance(self.optimizer, Guided) and budget > MOST_GUIDED:
-            raise InputError(
-                f"a guided search takes at most {MOST_GUIDED:,} evaluations, as each costs "
-                f"milliseconds; got {budget:,}. Leave out `guided`"
-            )
+        check_budget(self.optimizer, budget)
 
     def search(self, space: Space | None, direction: Direction, budget: int, seed: int) -> Search:
         if isinstance(self.optimizer, Guided):

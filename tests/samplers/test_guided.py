@@ -78,6 +78,7 @@ def test_the_algorithm_and_its_settings_decide_the_candidates():
 @pytest.mark.parametrize(("name", "settings"), KINDS)
 def test_no_configuration_repeats_until_all_are_tried(name, settings, drive):
     space = {"n": IntDistribution(1, 8, log=True), "c": CategoricalDistribution("abc")}
+    space["fixed"] = FloatDistribution(2, 2)
     search = resolve(name, settings).search(space, "minimize", 27, 0)
     outcomes = drive(search, lambda p: math.nan if p["n"] == 2 else p["n"] // 3, order=0)
     assert len({tuple(o.params.values()) for o in outcomes[:24]}) == 24
@@ -156,6 +157,11 @@ def test_auto_is_lshade_for_large_budgets():
     assert resolve("auto", {}).settings(2000, 4) == {"method": "model", "parallel": 4}
 
 
+def test_a_guided_search_refuses_a_huge_budget():
+    with pytest.raises(hpo.InputError, match="at most 100,000"):
+        hpo.minimize(sphere, "pso", guided=True, bounds=[(0, 1)] * 4, budget=100_001)
+
+
 def test_a_pruned_trial_ranks_where_it_stood():
     def outcome(state, value, progress):
         return Outcome(0, state, value, {"x": 0.0, "y": 0.0}, PLANE, progress)
@@ -203,7 +209,7 @@ def test_the_fit_follows_the_true_gradient_and_finds_what_matters(monkeypatch):
         ("tpe", {"guided": True}, "only a metaheuristic can be guided"),
         ("ihba", {"guided": "maybe"}, "guided: expected a valid boolean"),
         ("ihba", {"parallel": 2}, "unknown key 'parallel'"),
-        ("ihba", {"guided": True, "parallel": 0}, "ihba: parallel must be from 1"),
+        ("ihba", {"guided": True, "parallel": 0}, "ihba: parallel must be a whole number"),
         ("auto", {"size": 5}, "auto: unknown key 'size'"),
     ],
 )
