@@ -1,6 +1,6 @@
-"""Training time and test accuracy of a search, with and without pruning. About 20 minutes of CPU.
+"""Training time and test accuracy of a search, with and without pruning. About 15 minutes of CPU.
 
-Seeds of both run in turns, so that a change in the machine's load falls on both alike.
+Studies of both run in turns, so that a change in the machine's load falls on both alike.
 """
 
 from scipy import stats
@@ -8,14 +8,18 @@ from scipy import stats
 import hpo
 from hpo.running.store import Store
 
-PROBLEMS = ["analog-filter", {"workload": "npc-inverter", "snr": 10}]
+SEEDS = [6, 7, 8, 9, 10]  # the default pruner was chosen on seeds 0 to 5
+PROBLEMS = [
+    "analog-filter",
+    {"workload": "npc-inverter", "snr": 10, "runs": 75, "epochs": 3, "final_epochs": 6},
+]
 OPTIMIZERS = [
     {"name": "auto", "label": "whole"},
     {"name": "auto", "label": "pruned", "prune": True},
 ]
 
 if __name__ == "__main__":
-    keys = {"problems": PROBLEMS, "optimizers": OPTIMIZERS, "budget": 30, "seeds": 6}
+    keys = {"problems": PROBLEMS, "optimizers": OPTIMIZERS, "budget": 40, "seeds": SEEDS}
     results = hpo.run(name="pruning", tracking_uri="none", **keys)
     store, summary = Store(results.folder), results.summary
     summary["seconds"] = [
@@ -24,7 +28,10 @@ if __name__ == "__main__":
     ]
     print(
         "| Workload | Trials pruned | Seconds of training: whole | Pruned | Ratio "
-        "| Test accuracy: whole | Pruned | Difference, with its 95% interval |\n" + "|---" * 8 + "|"
+        "| Best validation value: whole | Pruned "
+        "| Test accuracy: whole | Pruned | Difference, with its 95% interval |\n"
+        + "|---" * 10
+        + "|"
     )
     for problem, rows in summary.groupby("problem"):
         whole, pruned = (rows[rows.optimizer == name] for name in ("whole", "pruned"))
@@ -33,6 +40,7 @@ if __name__ == "__main__":
         before, after = whole.seconds.mean(), pruned.seconds.mean()
         print(
             f"| `{problem}` | {pruned.pruned.sum() / pruned.evaluations.sum():.0%} | {before:.0f} "
-            f"| {after:.0f} | {after / before:.2f} | {a.mean():.2f}% | {b.mean():.2f}% "
+            f"| {after:.0f} | {after / before:.2f} "
+            f"| {whole.best_value.mean():.4f} | {pruned.best_value.mean():.4f} | {a.mean():.2f}% | {b.mean():.2f}% "
             f"| {(b - a).mean():+.2f} ({low:+.2f} to {high:+.2f}) |"
         )

@@ -26,7 +26,9 @@ PRUNERS: dict[str, type[pruners.BasePruner]] = {
     "threshold": pruners.ThresholdPruner,
     "wilcoxon": pruners.WilcoxonPruner,
 }
-DEFAULT = "halving"
+# It measures against complete trials alone, so its bar rises as a search improves. Halving
+# counts pruned ones too, and lets half of a guided search's trials through.
+DEFAULT, DEFAULT_ARGUMENTS = "percentile", {"percentile": 25.0, "n_startup_trials": 1}
 PEERS = 100  # of each state, so that a trial's cost does not grow with the study
 
 
@@ -66,6 +68,7 @@ def parse_prune(given: Any, parallel: int | None) -> Pruning | None:
     if not isinstance(name, str) or name not in PRUNERS:
         raise unknown("pruner", str(name), PRUNERS)
     with at(name):
+        entry = (DEFAULT_ARGUMENTS if name == DEFAULT else {}) | entry
         entry = {"parallel": PARALLEL if parallel is None else parallel, **entry}
         arguments = constructors.checked(PRUNERS[name], entry, Path(), windowed=True)
         pruning = Pruning(name, arguments.pop("parallel"), arguments)

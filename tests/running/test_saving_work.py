@@ -56,7 +56,12 @@ def test_pruning_depends_on_neither_workers_nor_restarts(project):
             {"objective": "train.py:loss", "space": LINE},
             {"objective": "train.py:gain", "direction": "maximize"},
         ],
-        "optimizers": ["auto", "pso", {"name": "tpe", "prune": "hyperband"}, "random"],
+        "optimizers": [
+            "auto",
+            "pso",
+            {"name": "tpe", "prune": "hyperband"},
+            {"name": "random", "prune": "halving"},
+        ],
         "prune": True,
         "budget": 24,
     }
@@ -103,7 +108,7 @@ def test_nothing_is_pruned_unless_asked_and_a_silent_objective_is_named(project,
         ("meidan", "prune: unknown pruner 'meidan'. Did you mean 'median'"),
         (3, "unknown pruner '3'"),
         ({"name": "median", "startup": 3}, "median: unknown key 'startup'"),
-        ({"name": "percentile"}, "percentile: cannot be constructed"),
+        ({"name": "threshold"}, "threshold: cannot be constructed"),
         ({"parallel": 0}, "parallel: must be 1 or more"),
     ],
 )
