@@ -41,6 +41,7 @@ if __name__ == "__main__":
         print(
             f"| `{problem}` | {pruned.pruned.sum() / pruned.evaluations.sum():.0%} | {before:.0f} "
             f"| {after:.0f} | {after / before:.2f} "
-            f"| {whole.best_value.mean():.4f} | {pruned.best_value.mean():.4f} | {a.mean():.2f}% | {b.mean():.2f}% "
+            f"| {whole.best_value.mean():.4f} | {pruned.best_value.mean():.4f} "
+            f"| {a.mean():.2f}% | {b.mean():.2f}% "
             f"| {(b - a).mean():+.2f} ({low:+.2f} to {high:+.2f}) |"
         )
