@@ -1,5 +1,5 @@
 # The optimizers on the five diagnosis workloads, each in its harder variant where it has one.
-# The networks get less data and fewer epochs than by default, for 25 minutes of CPU in all.
+# The networks get less data and fewer epochs than by default.
 name: workloads
 problems:
   - {workload: analog-filter, tolerances: uniform, runs: 100, epochs: 3, final_epochs: 6}
@@ -9,4 +9,4 @@ problems:
   - rotor-bars
 optimizers: [auto, {name: ihba, guided: true, label: guided ihba}, tpe, random, ihba, bas, ecwgeo, dbo]
 budget: 20
-seeds: 3
+seeds: 2

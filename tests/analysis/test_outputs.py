@@ -156,10 +156,10 @@ def test_problems_may_give_one_name_different_types(build):
 
 def test_the_fairness_table_adds_up_what_is_known(build):
     records = [build.record("a", seed, [1, np.nan, 2]) for seed in range(3)]
-    records[0].trace.counts = Counts(3, None, 1, 2, None, 3, 4, 0.25)
+    records[0].trace.counts = Counts(3, None, 1, 2, None, 1, 3, 4, 0.25)
     records[1].trace.counts.repeats = 5
     table = next(fairness.blocks(compare(build.results(records))))
-    assert table.texts == [["a", "3", "3", "9", "–", "3", "2", "5", "3", "4", "0.250"]]
+    assert table.texts == [["a", "3", "3", "9", "–", "3", "2", "5", "1", "3", "4", "0.250"]]
     assert "not counted in 1 study" in table.caption
 
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import textwrap
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -90,7 +91,8 @@ def test_links_lead_somewhere(page):
     [p for p in PAGES if "```" in p.read_text() and p.stem not in ("tutorial", "results")],
     ids=lambda page: str(page.relative_to(ROOT)),
 )
-def test_the_examples_of_a_page_work(page, reader, cluster):
+def test_the_examples_of_a_page_work(page, reader, cluster, monkeypatch):
+    monkeypatch.setattr(hpo, "run", partial(hpo.run, tracking_uri="none"))  # the tutorial has it
     if page.stem == "predict":
         problem = {"workload": "rotor-bars", "data": "recordings", "selection": "none"}
         keys = {"problems": [problem], "optimizers": "untuned", "workers": 1}
