@@ -17,7 +17,6 @@ WINDOWED = [{"name": name, "label": f"{name}, window 4"} for name in ("auto", "t
 EXPERIMENTS = {
     "tables-100": (["auto", "tpe", "random", *PLAIN], 100, 1),
     "tables-50": ([*GUIDED, *PLAIN], 50, 1),
-    "tables-25": (PLAIN, 25, 1),
     "tables-window-4": (WINDOWED, 100, 4),
     "tables-gp": (["gp"], 100, 1),
 }
