@@ -125,14 +125,10 @@ class _Follower:
 
     def __init__(self, folder: Path) -> None:
         storage, self._tracking_uri = json.loads(sys.stdin.readline())
+        self._store = Store(folder, storage)
         self._finishing, self._orphaned = threading.Event(), threading.Event()
         self._channel = os.fdopen(os.dup(sys.stdout.fileno()), "w")
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        with suppress(Exception):  # a fault will recur in the copying, which reports it
-            Connection(self._tracking_uri, folder.parent)
-        if not sys.stdin.readline():
-            sys.exit()
-        self._store = Store(folder, storage)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:

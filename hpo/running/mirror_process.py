@@ -24,18 +24,10 @@ class Mirror:
         self._store, self._tracking_uri, self._say = store, tracking_uri, say
         self._process: subprocess.Popen[str] | None = None
         self._messages: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
-        self._started = False
-        if tracking_uri != NOWHERE:
-            self._launch()
 
     def start(self) -> None:
-        """Let it copy, once the manifest is whole."""
-        if self._process and not self._started:
-            self._started = True
-            self._send("start")
-
-    def _launch(self) -> None:
-        """MLflow takes seconds to load and to make its store, which pass while Ray starts."""
+        if self._process or self._tracking_uri == NOWHERE:
+            return
         with (self._store.folder / "mlflow.log").open("w") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "hpo.running.mirror", str(self._store.folder)],
