@@ -9,7 +9,7 @@ import numpy as np
 
 from hpo.errors import InputError, at, whole
 from hpo.optimizers import registry
-from hpo.optimizers.base import Optimizer, Population, Steps
+from hpo.optimizers.base import Optimizer, Population, Steps, settled
 from hpo.optimizers.guide import CANDIDATES, Domain, Guide, Mutation
 from hpo.optimizers.kernels import Array
 from hpo.optimizers.lshade import LSHADE
@@ -34,12 +34,8 @@ class Guided(Optimizer):
         own = self.algorithm.resolved_settings(CANDIDATES, dim)
         return own | {"guided": True, "parallel": self.parallel}
 
-    def guide(self, domain: Domain, rng: np.random.Generator) -> Guide:
-        """`rng` is fresh from the study's seed."""
-        return Guide(self.algorithm, domain, _key(rng))
-
     def start(self, pop: Population, rng: np.random.Generator) -> Steps:
-        pop.memory.update(_key=_key(rng), _x=np.empty((0, len(pop.best))), _f=np.empty(0))
+        pop.memory.update(_key=guide_seed(rng), _x=np.empty((0, len(pop.best))), _f=np.empty(0))
         yield from self.iterate(pop, rng)
 
     def iterate(self, pop: Population, rng: np.random.Generator) -> Steps:
@@ -47,7 +43,7 @@ class Guided(Optimizer):
         guide = Guide(self.algorithm, Domain.continuous(len(pop.best)), memory["_key"])
         for _ in range(GENERATION):
             x, f = memory["_x"], memory["_f"]
-            tried = yield guide.propose(len(x), x, f[: max(len(x) - self.parallel + 1, 0)])[None]
+            tried = yield guide.propose(len(x), x, f[: settled(len(x), self.parallel)])[None]
             memory.update(_x=np.r_[x, tried.x], _f=np.r_[f, tried.f])
         _, _, pop.x, pop.f, _ = population(memory["_x"], memory["_f"])
 
@@ -118,5 +114,6 @@ def check_budget(optimizer: Optimizer, budget: int) -> None:
         )
 
 
-def _key(rng: np.random.Generator) -> int:
+def guide_seed(rng: np.random.Generator) -> int:
+    """`rng` is fresh from the study's seed, so every driver gets the same."""
     return int(rng.integers(2**63))

@@ -11,7 +11,7 @@ from optuna.trial import TrialState
 
 from hpo import settings
 from hpo.errors import at, unknown
-from hpo.optimizers.base import PARALLEL
+from hpo.optimizers.base import PARALLEL, settled
 from hpo.running.remote_trial import Judge
 from hpo.samplers import constructors
 from hpo.samplers.method import Outcome
@@ -43,11 +43,8 @@ class Pruning:
         with quiet():
             return PRUNERS[self.name](**self.arguments)
 
-    def needed(self, number: int) -> int:
-        return max(number - self.parallel + 1, 0)
-
     def judge(self, number: int, direction: Direction, outcomes: Sequence[Outcome]) -> Judge:
-        known = range(self.needed(number) - 1, -1, -1)
+        known = range(settled(number, self.parallel) - 1, -1, -1)
         found: list[Outcome] = []
         for state in (TrialState.COMPLETE, TrialState.PRUNED):
             same = (outcomes[n] for n in known if outcomes[n].state == state)

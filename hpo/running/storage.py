@@ -110,6 +110,10 @@ class Storage:
         with self._explained():
             return self._storage.get_all_trials(self._ids[study.key], deepcopy=False)
 
+    def trial(self, study: Study, number: int) -> FrozenTrial:
+        with self._explained():
+            return self._storage.get_trial(self._trial_id(study, number))
+
     def count(self, study: Study) -> int:
         if study.key not in self._counts:
             self._counts[study.key] = len(self.trials(study))
@@ -150,8 +154,7 @@ class Storage:
             self._append(study, direction, template)
             return
         with self._explained():
-            storage, study_id = self._storage, self._ids[study.key]
-            trial = storage.get_trial_id_from_study_id_trial_number(study_id, outcome.number)
+            storage, trial = self._storage, self._trial_id(study, outcome.number)
             reserved = storage.get_trial_params(trial)
             for name, distribution in outcome.distributions.items():
                 if name not in reserved:
@@ -169,6 +172,9 @@ class Storage:
         """A written trial survives a kill at once, and a power cut after this."""
         if self._journal:
             self._journal.sync()
+
+    def _trial_id(self, study: Study, number: int) -> int:
+        return self._storage.get_trial_id_from_study_id_trial_number(self._ids[study.key], number)
 
     def _append(self, study: Study, direction: Direction, template: FrozenTrial) -> None:
         count = self.count(study)

@@ -10,6 +10,7 @@ from typing import Any
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState
 
+from hpo.optimizers.base import settled
 from hpo.records import Record, Trace
 from hpo.running import calls, reads, study_files
 from hpo.running.calls import Evaluated, Failure, Fitted
@@ -80,7 +81,7 @@ class TrialRun(Run):
     def next_job(self) -> Job | None:
         if self._waiting or self.over or self.probation.closed:
             return None
-        job = self._guarded(self._next_trial)
+        job = self._next_trial()
         self._waiting = job is None
         if job or self.over or self._recorded < self.study.budget:
             return job
@@ -88,7 +89,7 @@ class TrialRun(Run):
         return self._final_fit()
 
     def _guarded(self, step: Callable[[], Any]) -> Any:
-        """An optimizer that raises ends its own study, and no other."""
+        """An optimizer that raises ends its own study. Only its calls belong in `step`."""
         try:
             return step()
         except Exception as error:
@@ -112,9 +113,9 @@ class TrialRun(Run):
 
     def _ask(self) -> tuple[int, Params, Space] | None:
         pruning = self.pairing.pruning
-        if pruning and len(self._search.outcomes) < pruning.needed(self._asked):
+        if pruning and len(self._search.outcomes) < settled(self._asked, pruning.parallel):
             return None
-        return self._search.ask()
+        return self._guarded(self._search.ask)
 
     def _take(self, number: int, params: Params, space: Space) -> None:
         self._asked = number + 1
@@ -139,7 +140,7 @@ class TrialRun(Run):
         claim = self._repeats.claim(number, self._open[number][0]) if self._repeats else True
         if isinstance(claim, Outcome):
             assert claim.reused is not None
-            first = self.store.storage.trials(self.study)[claim.reused]
+            first = self.store.storage.trial(self.study, claim.reused)
             self._ended(claim, Evaluated(user_attrs=first.user_attrs))
         elif claim:
             self._runnable.append(number)
@@ -159,14 +160,15 @@ class TrialRun(Run):
         proposal = self._open[outcome.number]
         self.progress.job_ended(self.study, seconds, result.error)
         self.probation.admit(outcome.params, result.error, partial(self._record, outcome, result))
-        if not self.over:
-            self._guarded(partial(self._tell, outcome, *proposal))
+        self._tell(outcome, *proposal)
         self._waiting = False
 
     def _tell(self, outcome: Outcome, params: Params, space: Space) -> None:
-        self._search.tell(outcome)
-        for number in self._repeats.settle(outcome, params, space) if self._repeats else ():
-            self._route(number)
+        if not self.over:
+            self._guarded(partial(self._search.tell, outcome))
+        if self._repeats and not self.over:
+            for number in self._repeats.settle(outcome, params, space):
+                self._route(number)
 
     def _record(self, outcome: Outcome, result: Evaluated) -> None:
         storage = self.store.storage

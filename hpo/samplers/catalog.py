@@ -58,7 +58,7 @@ def resolve(name: str, settings: Mapping[str, Any], base: Path = Path()) -> Meth
             return OptunaMethod.of(label, found, settings, base, None if ours else source)
     if source and not issubclass(found if isinstance(found, type) else type(found), Optimizer):
         raise InputError(f"{name} is neither an hpo.Optimizer nor an Optuna sampler")
-    return Metaheuristic(*guided.resolve(name, settings, base, PARALLEL))
+    return Metaheuristic.of(*guided.resolve(name, settings, base, PARALLEL))
 
 
 def available() -> list[tuple[str, str, dict[str, Any]]]:

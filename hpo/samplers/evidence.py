@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from optuna.trial import TrialState
 
-from hpo.optimizers.guided import Guided
+from hpo.optimizers.guide import Guide
+from hpo.optimizers.guided import Guided, guide_seed
 from hpo.optimizers.kernels import Array
 from hpo.samplers.cube import Axis, Cube
 from hpo.samplers.method import Outcome, Space
@@ -20,7 +21,8 @@ class Evidence:
         self, optimizer: Guided, space: Space, declared: Space, direction: Direction, seed: int
     ) -> None:
         self.cube, self._declared = Cube(space), declared
-        self._guide = optimizer.guide(self.cube.domain, np.random.default_rng(seed))
+        key = guide_seed(np.random.default_rng(seed))
+        self._guide = Guide(optimizer.algorithm, self.cube.domain, key)
         self._sign = 1 if direction == "minimize" else -1
         self._courses: list[tuple[Mapping[int, float], float]] = []  # of complete trials
         self.x, self.f = np.empty((0, len(space))), np.empty(0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hpo.optimizers.base import settled
 from hpo.optimizers.guided import GENERATION, Guided, population
 from hpo.records import Trace
 from hpo.samplers.evidence import Evidence
@@ -24,10 +25,10 @@ class GuidedSearch(BaseSearch):
         self._running: dict[int, tuple[Params, Space]] = {}
 
     def propose(self, number: int) -> Params | None:
-        needed = number - self._optimizer.parallel + 1 if self.space else number
+        needed = settled(number, self._optimizer.parallel) if self.space else number
         if len(self.outcomes) < needed:
             return None
-        new = self.outcomes[self._read : max(needed, 0)]
+        new = self.outcomes[self._read : needed]
         self._read += len(new)
         for outcome in new:
             self.learn(outcome)

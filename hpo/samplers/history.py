@@ -8,6 +8,7 @@ import numpy as np
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
+from hpo.optimizers.base import settled
 from hpo.samplers.evidence import Evidence
 from hpo.samplers.method import Outcome, Space
 from hpo.samplers.replay import Replay
@@ -121,9 +122,10 @@ class GuidedHistory(History):
         evidence, self._evidence = self._evidence, None  # stays so if Ctrl-C lands in between
         if evidence is None or evidence.cube.space is not self._space:
             evidence, self._added, self._passed_over = self._start(self._space), 0, []
-        due = [*self._passed_over, *range(self._added, number - self._parallel + 1)]
+        stop = max(self._added, settled(number, self._parallel))
+        due = [*self._passed_over, *range(self._added, stop)]
         evidence.add(filter(None, (self._outcomes[n] for n in due)))
-        self._added = max(self._added, number - self._parallel + 1)
+        self._added = stop
         self._passed_over = [n for n in due if n in self._unfinished]
         self._evidence = evidence
         # Threads may ask out of order, so later trials can be under way too.

@@ -24,24 +24,28 @@ class Metaheuristic(Method):
     optimizer: Optimizer
     source: Source | None = None
 
+    @staticmethod
+    def of(name: str, optimizer: Optimizer, source: Source | None = None) -> "Metaheuristic":
+        kind = _Guided if isinstance(optimizer, Guided) else Metaheuristic
+        return kind(name, optimizer, source)
+
+    @property
+    def algorithm(self) -> Optimizer:
+        return self.optimizer
+
     def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
         resolved = self.optimizer.resolved_settings(budget, dim)
         if dim is None and "size" in resolved:  # a default follows the space as it is learned
-            plain = self.optimizer
-            resolved["size"] = (plain.algorithm if isinstance(plain, Guided) else plain).size
+            resolved["size"] = self.algorithm.size
         return resolved
 
     def width(self, budget: int, dim: int | None) -> int:
-        if isinstance(self.optimizer, Guided):
-            return min(self.optimizer.parallel, budget)
         return widest_batch(self.optimizer, dim or USUAL_DIM, budget)
 
     def check(self, budget: int, space: Space | None, info: ProblemInfo) -> None:
         check_budget(self.optimizer, budget)
 
     def search(self, space: Space | None, direction: Direction, budget: int, seed: int) -> Search:
-        if isinstance(self.optimizer, Guided):
-            return GuidedSearch(self.optimizer, space, direction, budget, seed)
         return BatchSearch(self.optimizer, space, direction, budget, seed)
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
@@ -57,6 +61,20 @@ class Metaheuristic(Method):
         )
         trials = batch_columns(benchmark.space, result.numbers, result.x, result.values)
         return Trace(trials, result.populations, result.counts)
+
+
+class _Guided(Metaheuristic):
+    optimizer: Guided
+
+    @property
+    def algorithm(self) -> Optimizer:
+        return self.optimizer.algorithm
+
+    def width(self, budget: int, dim: int | None) -> int:
+        return min(self.optimizer.parallel, budget)
+
+    def search(self, space: Space | None, direction: Direction, budget: int, seed: int) -> Search:
+        return GuidedSearch(self.optimizer, space, direction, budget, seed)
 
 
 @dataclass
@@ -83,7 +101,7 @@ class Automatic(Method):
         return self._for(budget).solve(benchmark, budget, seed, keep_all)
 
     def _for(self, budget: int) -> Metaheuristic:
-        return Metaheuristic(self.name, self.auto.choose(budget))
+        return Metaheuristic.of(self.name, self.auto.choose(budget))
 
 
 class BatchSearch(BaseSearch):

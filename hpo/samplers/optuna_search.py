@@ -12,6 +12,7 @@ from optuna.distributions import CategoricalDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import TrialState
 
+from hpo.optimizers.base import settled
 from hpo.records import Trace
 from hpo.samplers.method import Outcome, Space
 from hpo.samplers.search import BaseSearch
@@ -63,7 +64,7 @@ class WindowSearch(BaseSearch):
 
     def finished_before(self, number: int) -> int:
         """How many trials the sampler is to see as finished when it proposes this one."""
-        return number - self._window + 1 if self.space else number
+        return settled(number, self._window) if self.space else number
 
     def propose(self, number: int) -> Params | None:
         needed = self.finished_before(number)

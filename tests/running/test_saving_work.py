@@ -1,11 +1,14 @@
 """Pruning and the reuse of results, on a real cluster."""
 
+import errno
+
 import pandas as pd
 import pytest
 from optuna.trial import TrialState
 
-from hpo import InputError
+from hpo.errors import HpoError, InputError
 from hpo.running.experiment import read_experiment
+from hpo.running.storage import Storage
 from hpo.running.store import Store
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -167,3 +170,22 @@ def test_a_repeat_takes_the_first_result_and_is_still_counted(project, objective
     resumed = run("saved", deterministic=True)
     pd.testing.assert_frame_equal(paid.trials, resumed.trials, check_exact=True)
     assert resumed.summary.reused[0] == row.reused
+
+
+def test_a_full_disk_at_a_reused_trial_is_not_blamed_on_the_optimizer(project, monkeypatch):
+    project.write("train.py", "def loss(params): return params['n']")
+    problem = {"objective": "train.py:loss", "space": GRID, "deterministic": True}
+    keys = {"problems": [problem], "optimizers": "random", "budget": 20, "workers": 1}
+    record = Storage.record
+
+    def record_unless_reused(self, study, direction, outcome, attrs):
+        if outcome.reused is not None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        record(self, study, direction, outcome, attrs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Storage, "record", record_unless_reused)
+        with pytest.raises(HpoError, match="make room and run the same command"):
+            project.run(**keys)
+    row = project.run(**keys).summary.iloc[0]
+    assert (row.finished, row.evaluations, row.reused) == (True, 20, row.repeats)
