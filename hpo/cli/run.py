@@ -17,7 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", type=Path, help="an experiment file")
     keys = parser.add_argument_group("the experiment (these replace the file's keys)")
     keys.add_argument("--problem", action="append", help="names, separated by commas")
-    keys.add_argument("--optimizer", action="append", help="likewise; by default, auto")
+    keys.add_argument(
+        "--optimizer", action="append", help="likewise, as in 'tpe,dbo(size=10)'; by default, auto"
+    )
     keys.add_argument("--budget", help="evaluations per study, or 'official'")
     keys.add_argument("--seeds", help="a count, or a list such as 3,7,11")
     keys.add_argument("--prune", metavar="PRUNER", help="stop hopeless trials: true, or a name")

@@ -1,10 +1,11 @@
 """An experiment: problems × optimizers × seeds, checked before anything starts."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hpo import settings
 from hpo.benchmarks.protocol import official_budget
@@ -19,7 +20,7 @@ from hpo.running.problems import (
     parse_problem,
 )
 from hpo.running.pruning import Pruning, parse_prune
-from hpo.running.yaml_file import read_mapping
+from hpo.running.yaml_file import parse_mapping, read_mapping
 from hpo.samplers import catalog
 from hpo.samplers.method import Method
 
@@ -29,6 +30,8 @@ MAX_TRIALS = 1_000_000
 MAX_EVALUATIONS = 100_000_000
 MAX_KEPT = 100_000_000
 MAX_LABEL = 200
+_OUTER_COMMA = re.compile(r",(?![^(]*\))")
+_WITH_SETTINGS = re.compile(r"(.+?) *\(([^()]*)\)")
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,13 @@ class _File:
     parallel: int | None = None
     prune: Any = None
     keep: Literal["improvements", "all"] = "improvements"
+
+
+class _Optimizer(NamedTuple):
+    label: str
+    method: Method
+    prune: Any
+    code: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -102,65 +112,64 @@ def _parse(given: Mapping[str, Any], base: Path, outside: set[str]) -> Experimen
         _check_name(file.name)
     with at("prune"):
         parse_prune(file.prune, file.parallel)  # also where no problem will use it
-    problems = []
-    for place, entry in _entries("problems", file.problems):
-        with at(place):
-            problems += parse_problem(entry, Path.cwd() if "problems" in outside else base)
-    if "problems" not in outside:
-        overruled: dict[str, Any] = dict.fromkeys(outside & {"budget", "seeds"})
-        for problem in problems:
-            problem.options = replace(problem.options, **overruled)
-    _label(problems)
-
-    methods: dict[str, Method] = {}
-    prunes = {}
-    for place, entry in _entries("optimizers", file.optimizers):
-        with at(place):
-            label, method, prune = _optimizer(
-                entry, file.parallel, Path.cwd() if "optimizers" in outside else base
-            )
-            if methods.setdefault(label, method) is not method:
-                raise InputError(f"{label} is there twice. Remove one, or give it a `label`")
-            prunes[label] = prune
-    code = {label: fingerprint.of_code(method.source) for label, method in methods.items()}
-
-    pairings = []
-    for problem in problems:
-        seeds = _seeds(file.seeds if problem.options.seeds is None else problem.options.seeds)
-        keep_all = file.keep == "all" and isinstance(problem, BenchmarkProblem)
-        for label, method in methods.items():
-            budget = 1 if method.reference else _budget(problem, file.budget)
-            with at(f"{label} on {problem.label}"):
-                _check_pairing(problem, method, budget)
-                resolved = method.settings(budget, problem.dim)
-                pruning = None
-                if isinstance(problem, TrialProblem) and not method.reference:
-                    own = None if "prune" in outside else problem.options.prune
-                    chosen = (p for p in (prunes[label], own, file.prune) if p is not None)
-                    with at("prune"):
-                        pruning = parse_prune(next(chosen, None), file.parallel)
-            pairings.append(
-                Pairing(
-                    problem, label, method, budget, seeds, keep_all, resolved, code[label], pruning
-                )
-            )
+    problems = _problems(file, Path.cwd() if "problems" in outside else base, outside)
+    optimizers = _optimizers(file, Path.cwd() if "optimizers" in outside else base)
+    pairings = [_pair(problem, entry, file) for problem in problems for entry in optimizers]
     _check_size(pairings)
     official = "official" in (file.budget, *(problem.options.budget for problem in problems))
     return Experiment(file.name, problems, pairings, official)
 
 
+def _problems(file: _File, base: Path, outside: set[str]) -> list[Problem]:
+    problems = []
+    for place, entry in _entries("problems", file.problems):
+        with at(place):
+            problems += parse_problem(entry, base)
+    overruled = outside & {"prune"} if "problems" in outside else outside
+    for problem in problems:
+        own = overruled & {"budget", "seeds", "prune"} & settings.values(problem.options).keys()
+        cleared: dict[str, Any] = dict.fromkeys(own)
+        problem.options = replace(problem.options, **cleared)
+    _label(problems)
+    return problems
+
+
+def _optimizers(file: _File, base: Path) -> list[_Optimizer]:
+    found: dict[str, _Optimizer] = {}
+    for place, entry in _entries("optimizers", file.optimizers):
+        with at(place):
+            new = _optimizer(entry, file.parallel, base)
+            if found.setdefault(new.label, new) is not new:
+                raise InputError(f"{new.label} is there twice. Remove one, or give it a `label`")
+    return list(found.values())
+
+
+def _pair(problem: Problem, optimizer: _Optimizer, file: _File) -> Pairing:
+    label, method, prune, code = optimizer
+    seeds = _seeds(file.seeds if problem.options.seeds is None else problem.options.seeds)
+    keep_all = file.keep == "all" and isinstance(problem, BenchmarkProblem)
+    budget, pruning = 1 if method.reference else _budget(problem, file.budget), None
+    with at(f"{label} on {problem.label}"):
+        _check_pairing(problem, method, budget)
+        resolved = method.settings(budget, problem.dim)
+        if isinstance(problem, TrialProblem) and not method.reference:
+            chosen = (p for p in (prune, problem.options.prune, file.prune) if p is not None)
+            with at("prune"):
+                pruning = parse_prune(next(chosen, None), file.parallel)
+    return Pairing(problem, label, method, budget, seeds, keep_all, resolved, code, pruning)
+
+
 def _entries(key: str, given: Any) -> list[tuple[str, Any]]:
     if isinstance(given, str):
-        given = [name.strip() for name in given.split(",")]
+        given = [name.strip() for name in _OUTER_COMMA.split(given)]
     entries = given if isinstance(given, list | tuple) else [given]
     if not given:
         raise InputError(f"{key}: is empty")
     return [(f"{key}, entry {n}", entry) for n, entry in enumerate(entries, start=1)]
 
 
-def _optimizer(entry: Any, parallel: int | None, base: Path) -> tuple[str, Method, Any]:
-    """Its label, its method and its own `prune`."""
-    given = entry if isinstance(entry, Mapping) else {"name": entry}
+def _optimizer(entry: Any, parallel: int | None, base: Path) -> _Optimizer:
+    given = entry if isinstance(entry, Mapping) else _spelled_out(entry)
     given = settings.respelled(given, ["name", "label", "prune"])
     name, label = given.pop("name", None), given.pop("label", None)
     if not isinstance(name, str):
@@ -170,7 +179,20 @@ def _optimizer(entry: Any, parallel: int | None, base: Path) -> tuple[str, Metho
     if parallel is not None and "parallel" in method.settings(100, 1):
         method = catalog.resolve(name, {"parallel": parallel, **given}, base)
     label = _variant(method.name, shown) if label is None else _checked(str(label))
-    return label, method, prune
+    return _Optimizer(label, method, prune, fingerprint.of_code(method.source))
+
+
+def _spelled_out(entry: Any) -> dict[str, Any]:
+    """An optimizer may be named as results show it: "dbo(size=10)"."""
+    if not (found := isinstance(entry, str) and _WITH_SETTINGS.fullmatch(entry)):
+        if isinstance(entry, str) and entry.count("(") != entry.count(")"):
+            raise InputError(f"{entry!r} lacks a bracket. Within [...], put it in quotes")
+        return {"name": entry}
+    if not all("=" in part for part in found[2].split(",")):
+        raise InputError(f"write settings as in dbo(size=10, guided=true); got {entry!r}")
+    with at(entry):
+        given = parse_mapping(f"{{{found[2].replace('=', ': ')}}}".encode())
+    return given | {"name": found[1]}
 
 
 def _label(problems: list[Problem]) -> None:

@@ -29,10 +29,14 @@ def read_mapping(path: Path) -> dict[Any, Any]:
         raise InputError("is not a file")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"is larger than the limit of {MAX_BYTES:,} bytes")
+    return parse_mapping(path.read_bytes())
+
+
+def parse_mapping(text: bytes) -> dict[Any, Any]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
-        content = yaml.load(_PASTED_SPACES.sub(_plain_spaces, path.read_bytes()))
+        content = yaml.load(_PASTED_SPACES.sub(_plain_spaces, text))
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""

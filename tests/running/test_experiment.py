@@ -44,6 +44,27 @@ def test_a_file_is_read_as_yaml_1_2(project):
     assert {(p.budget, tuple(p.seeds)) for p in experiment.pairings} == {(100, (0, 1))}
 
 
+def test_an_optimizer_can_be_named_as_it_is_shown(project):
+    file = project.write(
+        "a.yaml", GOOD.replace("size: 10", "size: 10, guided: true, prune: median")
+    )
+    first = read_experiment(file, {}).pairings
+    names = ",".join(pairing.optimizer for pairing in first)
+    assert names == "ihba,dbo(size=10, guided=True, prune=median),tpe"
+    again = read_experiment(file, {"optimizers": names}).pairings
+    assert [(p.optimizer, p.identity) for p in again] == [(p.optimizer, p.identity) for p in first]
+
+
+def test_a_flag_overrules_a_problems_own_keys(project):
+    own = GOOD.replace("    space", "    prune: median\n    budget: 7\n    space")
+    file = project.write("a.yaml", own)
+    kept, overruled = (
+        read_experiment(file, k).pairings[0] for k in ({}, {"prune": "no", "budget": 9})
+    )
+    assert (kept.pruning.name, kept.budget) == ("median", 7)
+    assert (overruled.pruning, overruled.budget) == (None, 9)
+
+
 @pytest.mark.parametrize(
     "saved",
     [
@@ -66,6 +87,8 @@ def test_a_file_as_people_save_it_means_the_same(project, saved):
     [
         ("ihba,", "ihab,", "optimizers, entry 1: unknown optimizer 'ihab'. Did you mean 'ihba'?"),
         ("size", "sise", "'sise'. Did you mean 'size'?"),
+        ("tpe]", "pso(size=4, inertia=1)]", "'pso(size=4' lacks a bracket. Within [...], put"),
+        ("tpe]", "pso(4)]", "write settings as in dbo(size=10"),
         ("budget", "budgte", "unknown key 'budgte'. Did you mean 'budget'?"),
         ("space:", "spaces:", "problems, entry 1: unknown key 'spaces'. Did you mean 'space'?"),
         ("low: 8", "low: 800", "space: units: low (800) is above high (128)"),
