@@ -28,7 +28,7 @@ X /= 5
     "estimator",
     [
         HKELMClassifier(),
-        HKELMClassifier(max_centres=15),
+        HKELMClassifier(max_exact=0, centres=15),
         ELMClassifier(),
         DBNClassifier((8, 5), pretrain_epochs=3),
         BoostedTreesClassifier(20, 0.2),
@@ -59,14 +59,17 @@ def test_hkelm_equals_kernel_ridge(seed):
 
 
 def test_reduced_hkelm_is_exact_if_its_centres_span_the_kernel():
-    exact, reduced = (HKELMClassifier(mix=0.0, max_centres=k).fit(X, Y) for k in (400, 60))
+    exact, reduced = (HKELMClassifier(mix=0.0, max_exact=0, centres=k).fit(X, Y) for k in (400, 60))
     assert len(reduced.centres_) == 60
     np.testing.assert_allclose(reduced.outputs(X), exact.outputs(X), atol=1e-5)
 
 
 def test_reduced_hkelm_keeps_centres_of_a_rare_class():
     x, y = np.vstack([X, np.full((2, 8), 3.0)]), np.append(Y, [3, 3])
-    assert list(HKELMClassifier(mix=1.0, max_centres=20).fit(x, y).predict(x[-2:])) == [3, 3]
+    assert list(HKELMClassifier(mix=1.0, max_exact=0, centres=20).fit(x, y).predict(x[-2:])) == [
+        3,
+        3,
+    ]
 
 
 def test_hkelm_survives_the_corner_of_its_space_on_repeated_rows():

@@ -67,8 +67,9 @@ class HKELMClassifier(_LeastSquares):
         mix · exp(−|x − y|² / 2σ²) + (1 − mix) · (m · x·y + n)^d
 
     `mix` is the paper's λ; 1 gives the plain kernel ELM. Scale the inputs first. The solution is
-    exact up to `max_centres` rows. Beyond that, all rows are fitted with that many kernel centres
-    (Nyström's method), so that time and memory grow only in proportion to the rows.
+    exact up to `max_exact` rows. Beyond that, all rows are fitted with `centres` kernel centres
+    (Nyström's method), so that time and memory grow only in proportion to the rows. The defaults
+    change over where both take the same time.
     """
 
     def __init__(
@@ -79,7 +80,8 @@ class HKELMClassifier(_LeastSquares):
         n: float = 1.0,
         d: int = 2,
         mix: float = 0.5,
-        max_centres: int = 2000,
+        max_exact: int = 5000,
+        centres: int = 2000,
         random_state: Any = 0,
     ) -> None:
         self.C = C
@@ -88,7 +90,8 @@ class HKELMClassifier(_LeastSquares):
         self.n = n
         self.d = d
         self.mix = mix
-        self.max_centres = max_centres
+        self.max_exact = max_exact
+        self.centres = centres
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, gram: Array | None = None) -> Self:
@@ -99,12 +102,13 @@ class HKELMClassifier(_LeastSquares):
         require("n", self.n, 0.0)
         require("d", self.d, 1)
         require("mix", self.mix, 0.0, 1)
-        require("max_centres", self.max_centres, 1)
+        require("max_exact", self.max_exact, 0)
+        require("centres", self.centres, 1)
         X, self.classes_, codes = labelled(self, X, y)
         if gram is not None and gram.shape != (len(X), len(X)):
             raise InputError(f"gram must be {len(X)} by {len(X)}, got {gram.shape}")
         targets = np.eye(len(self.classes_))[codes]
-        if len(X) <= self.max_centres:
+        if len(X) <= max(self.max_exact, self.centres):
             self.centres_ = X.copy()
             self.dual_coef_ = _ridge(self._kernel(X, gram, lower=True), targets, self.C)  # Eq. 20
         else:
@@ -115,10 +119,10 @@ class HKELMClassifier(_LeastSquares):
         # Classes take turns, so that a rare one has centres too.
         order = check_random_state(self.random_state).permutation(len(X))
         turn = (targets[order].cumsum(0) * targets[order]).sum(1)
-        self.centres_ = X[order[np.argsort(turn, kind="stable")[: self.max_centres]]]
+        self.centres_ = X[order[np.argsort(turn, kind="stable")[: self.centres]]]
         root = _factor(self._kernel(self.centres_, lower=True), 0.0)
-        square = np.zeros((self.max_centres, self.max_centres))
-        right = np.zeros((self.max_centres, targets.shape[1]))
+        square = np.zeros((self.centres, self.centres))
+        right = np.zeros((self.centres, targets.shape[1]))
         for rows in batches(len(codes), BATCH):
             phi = solve_triangular(root, self._kernel(X[rows]).T, trans="T", check_finite=False)
             square += phi @ phi.T

@@ -22,6 +22,7 @@ from .fitted import Fitted, Scaling
 # Fits a transformer on training rows, labels and the study's seed.
 Front = Callable[[Array, Index, int], Any]
 
+GRAM_ROWS = 2000  # up to here a fold keeps its dot products, in at most 32 MB
 BPNN_WEIGHTS = (25 + 1) * 21 + (21 + 1) * 7  # the rectifier paper's 25-21-7 network
 
 
@@ -51,7 +52,7 @@ def fit(
     classifier.random_state = seed
     if hasattr(classifier, "n_jobs"):
         classifier.n_jobs = context.cpus
-    if len(x) <= getattr(classifier, "max_centres", 0):
+    if hasattr(classifier, "max_exact") and len(x) <= GRAM_ROWS:
         classifier.fit(x, fold.y, gram=fold.memo((fit, front, "gram"), lambda: x @ x.T))
     else:
         classifier.fit(x, fold.y)
