@@ -9,8 +9,10 @@ import builtins
 import gzip
 import pickle
 import sys
+from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -50,7 +52,25 @@ def _load_pyfunc(path: str) -> Served:
 def _carried(module: str) -> str:
     """The name under which a module is found here."""
     top = Path(__file__).with_name(module.partition(".")[0])
+    if top.name == "hpo" and _same_is_installed():
+        return module
     return f"{__name__}.{module}" if top.is_dir() or top.with_suffix(".py").is_file() else module
+
+
+@cache
+def _same_is_installed() -> bool:
+    """An identical `hpo` has its kernels compiled, which takes seconds for each carried copy."""
+    root = Path(__file__).parent
+    # A package is compared before its modules, whose search imports it.
+    for file in sorted(root.glob("hpo/**/*.py"), key=lambda f: (f.parent, f.stem != "__init__")):
+        name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+        try:
+            origin = getattr(find_spec(name), "origin", None)
+            if not origin or Path(origin).read_bytes() != file.read_bytes():
+                return False
+        except (ImportError, OSError, ValueError):
+            return False
+    return True
 
 
 def _import(

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,6 +147,21 @@ def test_models_load_together_without_the_project(tuned, without_hpo):
     names = {pin.partition("==")[0] for pin in pins}
     assert {"torch", "mlflow"} <= names
     assert not names & {"swarm-hpo", "ray"}
+
+
+def test_a_model_uses_the_installed_code_only_if_it_is_its_own(tuned, tmp_path):
+    folder = model_of(tuned[0], "toy")
+    older = shutil.copytree(folder, tmp_path / "older")
+    (package,) = older.glob("code/hpo_model_*")
+    with (package / "hpo/errors.py").open("a") as file:
+        file.write("# another release")
+    package.rename(package.with_name("hpo_model_older"))
+    about = older / "MLmodel"
+    about.write_text(about.read_text().replace(package.name, "hpo_model_older"))
+    models = [mlflow.pyfunc.load_model(path) for path in (folder, older)]
+    homes = [type(model.get_raw_model()).__module__.partition(".")[0] for model in models]
+    assert homes == ["hpo", "hpo_model_older"]
+    pd.testing.assert_frame_equal(*(model.predict(model.input_example) for model in models))
 
 
 def test_blocks_of_a_single_recording_are_named_and_scored_again(
