@@ -49,10 +49,11 @@ def _trials(results: Results) -> bytes:
 
 
 def _paper(results: Results, sections: Sequence[Section]) -> Iterator[tuple[str, str | bytes]]:
-    from hpo.analysis.pdf import pdf
+    from hpo.analysis.pdf import pdfs
 
     contents: list[tuple[Section, list[tuple[str, Figure | Table]]]] = []
     taken: set[str] = set()
+    figures = {}
     for section in sections:
         contents.append((section, []))
         for block in section.blocks:
@@ -61,10 +62,11 @@ def _paper(results: Results, sections: Sequence[Section]) -> Iterator[tuple[str,
             name = _file_name([section.title] * section.problem + [block.title], taken)
             contents[-1][1].append((name, block))
             if isinstance(block, Figure):
-                yield f"figures/{name}.pdf", pdf(block.canvas)
+                figures[f"figures/{name}.pdf"] = block.canvas
             else:
                 yield f"tables/{name}.csv", export.csv_text(block.columns, block.rows)
                 yield f"tables/{name}.tex", export.latex_table(block)
+    yield from zip(figures, pdfs(list(figures.values())), strict=True)
     yield "all.tex", report.latex(results, contents)
 
 

@@ -1,10 +1,13 @@
-"""A canvas as a vector PDF with embedded fonts, written by Matplotlib."""
+"""Canvases as vector PDFs with embedded fonts, written by Matplotlib."""
 
+import tempfile
+from collections.abc import Iterator, Sequence
 from io import BytesIO
 from math import cos, radians, sin
 
 import matplotlib
 import numpy as np
+from fontTools import subset
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import to_rgb
@@ -19,13 +22,32 @@ _FONT_SCALE = 0.9  # Matplotlib's own font is wider than the Helvetica that layo
 _ANCHORS = {"start": 0.0, "middle": 0.5, "end": 1.0}
 
 
-def pdf(canvas: Canvas) -> bytes:
+def pdfs(canvases: Sequence[Canvas]) -> Iterator[bytes]:
+    items = (item for canvas in canvases for _, items in canvas.groups for item in items)
+    text = "".join(printable(item.text) for item in items if isinstance(item, Label))
+    with tempfile.NamedTemporaryFile(suffix=".ttf") as font:
+        _write_font(text, font.name)
+        yield from (_pdf(canvas, font.name) for canvas in canvases)
+
+
+def _write_font(text: str, path: str) -> None:
+    """Matplotlib cuts the font down for each figure, which takes long from the whole one."""
+    options = subset.Options(glyph_names=True, recommended_glyphs=True, notdef_outline=True)
+    options.drop_tables += ["FFTM"]
+    font = subset.load_font(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", options)
+    subsetter = subset.Subsetter(options)
+    subsetter.populate(text=text)
+    subsetter.subset(font)
+    subset.save_font(font, path, options)
+
+
+def _pdf(canvas: Canvas, font: str) -> bytes:
     # Publishers refuse Matplotlib's default Type 3 fonts. A user's own style must not apply.
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update({"pdf.fonttype": 42, "path.simplify": False})
         figure, file = Figure(figsize=(canvas.width / 72, canvas.height / 72)), BytesIO()
-        figure.add_artist(_Drawing(canvas))
+        figure.add_artist(_Drawing(canvas, font))
         figure.savefig(file, format="pdf", metadata={"CreationDate": None})
     return file.getvalue()
 
@@ -33,9 +55,9 @@ def pdf(canvas: Canvas) -> bytes:
 class _Drawing(Artist):
     """One artist for the whole canvas, which is several times faster than one for each item."""
 
-    def __init__(self, canvas: Canvas) -> None:
+    def __init__(self, canvas: Canvas, font: str) -> None:
         super().__init__()
-        self.canvas = canvas
+        self.canvas, self.font = canvas, font
 
     def draw(self, renderer: RendererBase) -> None:
         for _, items in self.canvas.groups:
@@ -60,7 +82,7 @@ class _Drawing(Artist):
     def _draw_label(self, renderer: RendererBase, label: Label) -> None:
         style, text = renderer.new_gc(), printable(label.text)
         style.set_foreground(label.colour)
-        font = FontProperties(size=label.size * _FONT_SCALE)
+        font = FontProperties(fname=self.font, size=label.size * _FONT_SCALE)
         width = renderer.get_text_width_height_descent(text, font, ismath=False)[0]
         (x, y), back, turn = label.baseline, _ANCHORS[label.anchor] * width, radians(label.angle)
         x, y = x - back * cos(turn), self.canvas.height - y - back * sin(turn)
