@@ -1,5 +1,6 @@
-"""Public names that are imported on first use, so that a package costs only what is used of it."""
+"""Keeping imports cheap: a package costs only what is used of it."""
 
+import gc
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
@@ -15,3 +16,8 @@ def getter(package: dict[str, Any], homes: Mapping[str, str]) -> Callable[[str],
         return package[name]
 
     return get
+
+
+def collect_seldom() -> None:
+    """For our own processes. The collector would scan the imported objects over and over."""
+    gc.set_threshold(50_000)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from hpo.errors import HpoError, InputError, unknown
+from hpo.lazy import collect_seldom
 
 _COMMANDS = {
     "run": "run an experiment, or continue it",
@@ -39,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(main=module.main)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    collect_seldom()
     # Collecting the libraries' objects on the way out would take up to a second.
     atexit.register(gc.freeze)
     # Slurm and Kubernetes end a job this way, and it deserves the same tidy stop as Ctrl-C.

@@ -31,7 +31,7 @@ def add_tracking(parser: ArgumentParser) -> None:
 
 def folders(args: Namespace) -> list[Path]:
     """The experiments meant by a path, a name under --out, or nothing."""
-    from hpo.running.store import find
+    from hpo.running.manifest import find
 
     given = args.folder or args.out
     return find(given if given.is_dir() or not (args.out / given).is_dir() else args.out / given)

@@ -9,14 +9,17 @@ import site
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest import mock
 
 import ray
 from ray._private import ray_constants, services
+from ray._private.node import Node
+from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
 from hpo.analysis.text import count
 from hpo.errors import HpoError, InputError
@@ -98,13 +101,33 @@ def connect(address: str | None, workers: int | None, cpus: float) -> Iterator[b
             stack.enter_context(loopback())
             fits = workers and cpus <= (os.cpu_count() or 1)
             cores = math.ceil(workers * max(cpus, 1)) if workers and fits else None
-            ray.init("local", num_cpus=cores, include_dashboard=False, logging_level=logging.ERROR)
+            _start_local(cores)
             # The private home outlives the start, but only Ray's own processes keep it.
             os.environ["HOME"] = home
         stack.callback(ray.shutdown)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_term)  # Ray has replaced it
         yield not address
+
+
+def _start_local(cores: int | None) -> None:
+    """Spares up to three seconds, for which `ray.init` has no switches."""
+    get_node: Any = services.get_node
+
+    def get_node_once_there(address: str, *args: Any, **keys: Any) -> Any:
+        """Ray itself looks only once a second."""
+        client, deadline = GcsClient(address=address), time.monotonic() + 5
+        while not client.get_all_node_info() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return get_node(address, *args, **keys)
+
+    # One fixed node needs neither the autoscaler's monitor nor the dashboard's head.
+    skipped: dict[str, Any] = dict.fromkeys(["start_monitor", "start_api_server"], mock.DEFAULT)
+    with (
+        mock.patch.multiple(Node, create=True, **skipped),
+        mock.patch.object(services, "get_node", get_node_once_there),
+    ):
+        ray.init("local", num_cpus=cores, include_dashboard=False, logging_level=logging.ERROR)
 
 
 def nodes() -> list[Mapping[str, float]]:

@@ -127,5 +127,6 @@ def _search(
             scheduler.add(study, pairing)
         # The cores belong to the workers.
         stack.enter_context(threadpool_limits(1))
-        # MLflow's start would hold up the first trials, and has nothing to copy before them.
-        scheduler.run(plan.proven, under_way=mirror.start)
+        # Any sooner, it would hold up Ray's start and miss the problems' notes.
+        mirror.start()
+        scheduler.run(plan.proven)

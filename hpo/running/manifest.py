@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
-from hpo.errors import InputError
+from hpo.errors import InputError, unknown
 from hpo.records import ProblemInfo, Study
 
 FORMAT = 1
+MANIFEST = "experiment.json"
 
 
 @dataclass
@@ -64,6 +66,16 @@ class Manifest:
         for entry in entries:
             entry["info"] = ProblemInfo(**entry["info"] | {"notes": tuple(entry["info"]["notes"])})
         return cls(entries=[Entry(**entry) for entry in entries], **content)
+
+
+def find(path: Path) -> list[Path]:
+    """The experiment in this folder, or those in its subfolders."""
+    found = [file.parent for file in (*path.glob(MANIFEST), *sorted(path.glob(f"*/{MANIFEST}")))]
+    if not found and (beside := [str(file.parent) for file in path.parent.glob(f"*/{MANIFEST}")]):
+        raise unknown("results folder", str(path), beside)
+    if not found:
+        raise InputError(f"there are no results in {path}")
+    return found
 
 
 def read_versioned(text: bytes) -> dict[str, Any]:

@@ -19,8 +19,8 @@ from hpo.records import Study
 from hpo.running import fingerprint, study_files, urls
 from hpo.running.store import Store
 from hpo.tracking.connection import Connection
-from hpo.tracking.studies import Setup, Tracker
-from hpo.tracking.writers import Writers
+from hpo.tracking.studies import Home, MissingStudy, Setup, Tracker
+from hpo.tracking.writers import Missing, Writers
 
 _POLL_SECONDS = 0.3
 _RETRY_SECONDS = 2.0
@@ -61,7 +61,10 @@ class _Copier:
     def __init__(self, store: Store, tracking_uri: str | None) -> None:
         self._store, manifest = store, store.manifest
         self._connection = Connection(tracking_uri, store.folder.parent)
-        self._tracker = Tracker(self._connection, manifest.name, manifest.id, manifest.versions)
+        experiment = self._connection.experiment(manifest.name)
+        self._home = Home(manifest.name, manifest.id, manifest.versions, experiment)
+        self._tracker = Tracker(self._connection, self._home)
+        self._tracker.find_runs()
         self._writers = Writers(self._connection)
         self._open: list[tuple[Setup, Study]] = []
         for entry in manifest.entries:
@@ -75,23 +78,28 @@ class _Copier:
         store, tracker = self._store, self._tracker
         if self._has_trials:
             store.storage.refresh()
-        trials, changed, still_open = [], [], []
+        runs: list[Missing] = []
+        changed, still_open = [], []
         for setup, study in self._open:
             # The head first: once it says "finished", every trial is in the storage.
-            head = study_files.read_head(store.study_folder(study))
+            head = study_files.read_head(folder := store.study_folder(study))
             revision = fingerprint.digest(head) if head else None
             if not study_files.is_done(head):
                 still_open.append((setup, study))
             elif tracker.revision(study) == revision:
                 continue
+            elif revision and setup.info.benchmark and not tracker.has_run(study):
+                read = partial(study_files.decode, study, folder, True)
+                runs.append(MissingStudy(self._home, read, setup, folder, revision))
+                continue
             stored = [] if setup.info.benchmark else store.trials(study)
             if missing := tracker.take_missing(study, stored):
                 tracker.open_study(study, setup)
-                trials += missing
+                runs += missing
             if revision and tracker.revision(study) != revision:
                 changed.append((setup, study, revision))
-        left = len(trials) + len(changed)
-        with closing(self._writers.write(trials)) as counts:
+        left = len(runs) + len(changed)
+        with closing(self._writers.write(runs)) as counts:
             for count in counts:
                 yield (left := left - count)
         for setup, study, revision in changed:
@@ -174,7 +182,7 @@ class _Follower:
             self._send(say=f"MLflow: {'' if last else 'over '}{left:,} records to go.")
 
 
-if __name__ == "__main__":
+def follow() -> None:
     logging.disable()  # libraries log the URLs that they fail to reach
     follower = _Follower(Path(sys.argv[1]))
     with _one_writer(follower._store):

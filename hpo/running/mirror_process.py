@@ -17,6 +17,7 @@ from hpo.running.urls import NOWHERE
 _SILENCE_SECONDS = 90.0
 _STOP_SECONDS = 1.5
 _NICENESS = 15  # that of Ray's workers, which it must not crowd out
+_MAIN = "import hpo.lazy; hpo.lazy.collect_seldom(); import hpo.running.mirror as m; m.follow()"
 
 
 class Mirror:
@@ -30,7 +31,7 @@ class Mirror:
             return
         with (self._store.folder / "mlflow.log").open("w") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "hpo.running.mirror", str(self._store.folder)],
+                [sys.executable, "-P", "-c", _MAIN, str(self._store.folder)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

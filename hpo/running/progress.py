@@ -79,10 +79,6 @@ class Progress:
         if error is not None and self._failed <= _FAILURES_SHOWN:
             self.say(f"A trial of {study.problem} failed: {error.splitlines()[-1][:300]}")
 
-    @property
-    def under_way(self) -> bool:
-        return self._first_start is not None
-
     def study_ended(self) -> None:
         self._studies_done += 1
 

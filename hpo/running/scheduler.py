@@ -118,8 +118,8 @@ class Scheduler:
         self._progress.expect(study, None, False)
         self._queues[Shape()].pending.append(partial(BenchmarkRun, study, pairing, kit, *shared))
 
-    def run(self, proven: set[str], under_way: Callable[[], None]) -> None:
-        """`proven` are the problems with stored results. `under_way` is called once jobs end."""
+    def run(self, proven: set[str]) -> None:
+        """`proven` are the problems with stored results."""
         for label, probation in self._probations.items():
             probation.passed = label in proven
         # Scarce GPU nodes go to the work that needs them, before other work takes their CPUs.
@@ -139,8 +139,6 @@ class Scheduler:
                 ticked_at = time.monotonic()
                 self.checkpoint()
                 self._progress.draw(self._pool.busy)
-                if self._progress.under_way:
-                    under_way()
 
     def checkpoint(self) -> None:
         if self._probations:

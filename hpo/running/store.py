@@ -11,16 +11,14 @@ from filelock import FileLock, Timeout
 from optuna.trial import FrozenTrial
 
 from hpo import atomic
-from hpo.errors import HpoError, InputError, at, unknown
+from hpo.errors import HpoError, InputError, at
 from hpo.records import Record, Study, Trace
 from hpo.results import Results
 from hpo.running import study_files, urls
-from hpo.running.manifest import Manifest
+from hpo.running.manifest import MANIFEST, Manifest, find
 from hpo.running.storage import Storage, mend_journal
 from hpo.samplers.method import Outcome
 from hpo.samplers.traces import tabulate
-
-MANIFEST = "experiment.json"
 
 
 def load(folder: str | Path, storage: str | None = None) -> Results:
@@ -29,16 +27,6 @@ def load(folder: str | Path, storage: str | None = None) -> Results:
     if len(found) > 1:
         raise InputError(f"{folder} holds several experiments: {', '.join(f.name for f in found)}")
     return Store(found[0], storage).results()
-
-
-def find(path: Path) -> list[Path]:
-    """The experiment in this folder, or those in its subfolders."""
-    found = [file.parent for file in (*path.glob(MANIFEST), *sorted(path.glob(f"*/{MANIFEST}")))]
-    if not found and (beside := [str(file.parent) for file in path.parent.glob(f"*/{MANIFEST}")]):
-        raise unknown("results folder", str(path), beside)
-    if not found:
-        raise InputError(f"there are no results in {path}")
-    return found
 
 
 class Store:

@@ -3,11 +3,11 @@
 import json
 import tempfile
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -46,19 +46,44 @@ class _Run:
     generations: int = 0
 
 
-class Tracker:
-    """Every write can be repeated after a fault, and leaves each record once."""
+class Home(NamedTuple):
+    """Where the runs of a results folder go."""
 
-    def __init__(
-        self, connection: Connection, name: str, record: str, versions: Mapping[str, str]
-    ) -> None:
+    name: str
+    record: str
+    versions: Mapping[str, str]
+    experiment: str
+
+
+@dataclass(frozen=True)
+class MissingStudy:
+    """A finished benchmark study that has no run yet."""
+
+    home: Home
+    read: Callable[[], Record | None]
+    setup: Setup
+    folder: Path
+    revision: str
+    cost = 3
+
+    def write(self, connection: Connection) -> None:
+        if record := self.read():
+            Tracker(connection, self.home).log_study(record, self.setup, self.folder, self.revision)
+
+
+class Tracker:
+    """After `find_runs`, every write can be repeated after a fault, and leaves each record once."""
+
+    def __init__(self, connection: Connection, home: Home) -> None:
         self._connection, self._client = connection, connection.client
-        self._name, self._record, self._versions = name, record, versions
-        self.experiment = connection.experiment(name)
-        self._client.set_experiment_tag(self.experiment, *studies_view())
+        self._name, self._record, self._versions, self.experiment = home
         self._runs: dict[str, _Run] = {}
         self._trials: dict[str, TrialRuns] = {}
-        found = connection.runs(self.experiment, "record", record)
+        self._found: set[str] = set()
+
+    def find_runs(self) -> None:
+        self._client.set_experiment_tag(self.experiment, *studies_view())
+        found = self._connection.runs(self.experiment, "record", self._record)
         for run in sorted(found, key=lambda run: "revision" not in run.data.tags):
             info, revision = run.info, run.data.tags.get("revision", "")
             # A study's last revision is written with its last batch, just before its status.
@@ -86,6 +111,9 @@ class Tracker:
 
     def _id(self, study: Study) -> str:
         return f"{self._record}-{study.key}"
+
+    def has_run(self, study: Study) -> bool:
+        return self._id(study) in self._runs
 
     def revision(self, study: Study) -> str | None:
         run = self._runs.get(self._id(study))

@@ -57,22 +57,27 @@ def files(
     if info.benchmark:
         found["trials.csv"] = _csv(record.trace.trials)
         return found | ({"populations.csv": _csv(_individuals(snapshots))} if snapshots else {})
-    for snapshot in snapshots[first_generation:]:
-        columns = _individuals([snapshot]) | _parameters(snapshot, problem)
+    new = snapshots[first_generation:]
+    for snapshot, parameters in zip(new, _parameters(new, problem), strict=True):
+        columns = _individuals([snapshot]) | parameters
         found[f"populations/generation_{snapshot.iteration:05}.csv"] = _csv(columns)
     return found
 
 
-def _parameters(snapshot: Snapshot, problem: Mapping[str, Any]) -> Columns:
+def _parameters(snapshots: Sequence[Snapshot], problem: Mapping[str, Any]) -> list[Columns]:
     """What the coordinates stand for. Nothing if the objective defines its space as it runs."""
+    names = problem["order of parameters"]
+    if not (snapshots and names):
+        return [{}] * len(snapshots)
     from hpo.samplers.cube import Cube  # brings numba
 
-    space = {n: json_to_distribution(problem["space"][n]) for n in problem["order of parameters"]}
+    cube = Cube({name: json_to_distribution(problem["space"][name]) for name in names})
     # A plug-in may hold positions that it would never propose.
-    rows = Cube(space).decode(np.nan_to_num(snapshot.x)) if space else []
-    return {
-        f"params_{n}": np.array([spreadsheet_safe(row[n]) for row in rows], object) for n in space
-    }
+    generations = (cube.decode(np.nan_to_num(snapshot.x)) for snapshot in snapshots)
+    return [
+        {f"params_{n}": np.array([spreadsheet_safe(row[n]) for row in rows], object) for n in names}
+        for rows in generations
+    ]
 
 
 def _individuals(snapshots: Sequence[Snapshot]) -> Columns:

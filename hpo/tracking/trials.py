@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from optuna.trial import FrozenTrial, TrialState
 
@@ -24,9 +23,10 @@ class MissingTrial:
     trial: FrozenTrial
     begun: str | None
     """The run that an interrupted writer left."""
+    cost = 1
 
-    def write(self, client: MlflowClient) -> None:
-        trial, attrs = self.trial, dict(self.trial.user_attrs)
+    def write(self, connection: Connection) -> None:
+        client, trial, attrs = connection.client, self.trial, dict(self.trial.user_attrs)
         ours = attrs.pop("hpo")
         start, end = int(ours["started"] * 1000), int((ours["started"] + ours["seconds"]) * 1000)
         tags = {**self.tags, "number": str(trial.number), "state": trial.state.name}

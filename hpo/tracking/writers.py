@@ -1,4 +1,4 @@
-"""Writing trial runs. MLflow's client is bound by one core, so a backlog gets more processes."""
+"""Writing many runs. MLflow's client is bound by one core, so a backlog gets more processes."""
 
 import logging
 import multiprocessing
@@ -8,13 +8,22 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 from hpo.tracking.connection import Connection
-from hpo.tracking.trials import MissingTrial
 
-_BACKLOG = 300  # takes longer to write than a process takes to start
+_BACKLOG = 300  # trials, which take longer to write than a process takes to start
 _CHUNK = 20
 _HELPERS = min((os.cpu_count() or 1) - 1, 3)
+
+
+class Missing(Protocol):
+    """A run that any process can write."""
+
+    cost: int
+    """In trials."""
+
+    def write(self, connection: Connection) -> None: ...
 
 
 class Writers:
@@ -22,12 +31,12 @@ class Writers:
         self._connection = connection
         self._pool: ProcessPoolExecutor | None = None
 
-    def write(self, trials: Sequence[MissingTrial]) -> Generator[int, None, None]:
+    def write(self, runs: Sequence[Missing]) -> Generator[int, None, None]:
         """Yields how many were written since the last time."""
-        if self._pool is None and _HELPERS and len(trials) > _BACKLOG:
+        if self._pool is None and _HELPERS and sum(run.cost for run in runs) > _BACKLOG:
             spawn = multiprocessing.get_context("spawn")
             self._pool = ProcessPoolExecutor(_HELPERS, spawn, _become_helper)
-        chunks = [trials[n : n + _CHUNK] for n in range(0, len(trials), _CHUNK)][::-1]
+        chunks = [runs[n : n + _CHUNK] for n in range(0, len(runs), _CHUNK)][::-1]
         given: set[Future[int]] = set()
         try:
             while chunks or given:
@@ -48,17 +57,17 @@ class Writers:
         self._pool = None
 
 
-def _write(connection: Connection, trials: Sequence[MissingTrial]) -> int:
-    for trial in trials:
-        trial.write(connection.client)
-    return len(trials)
+def _write(connection: Connection, runs: Sequence[Missing]) -> int:
+    for run in runs:
+        run.write(connection)
+    return len(runs)
 
 
 _connect = cache(Connection)
 
 
-def _help(uri: str | None, out: Path, trials: Sequence[MissingTrial]) -> int:
-    return _write(_connect(uri, out), trials)
+def _help(uri: str | None, out: Path, runs: Sequence[Missing]) -> int:
+    return _write(_connect(uri, out), runs)
 
 
 def _become_helper() -> None:

@@ -130,6 +130,16 @@ def test_sync_rebuilds_a_store_and_mends_a_half_written_one(results, tmp_path):
         assert_copied(folder)
 
 
+def test_a_backlog_of_benchmark_studies_is_written_once(project, cluster):
+    results = project.run(problems="cec2020/f1/d5", optimizers="pso", budget=20, seeds=110)
+    for _ in range(2):
+        assert main(["sync"]) == 0
+    studies = [r for r in runs(project.out, "experiment")[1] if r.data.tags["kind"] == "study"]
+    found = sorted((int(r.data.tags["seed"]), r.data.metrics["best_value"]) for r in studies)
+    assert found == list(enumerate(results.summary.best_value))
+    assert {run.info.status for run in studies} == {"FINISHED"}
+
+
 def test_a_dead_server_neither_stalls_nor_fails_a_search(project, cluster, capsys):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))  # ours, and not listening
