@@ -230,8 +230,8 @@ def _check_name(name: str) -> None:
         or {"/", "\\"} & set(name)
     ):
         raise InputError(
-            f"{name!r} cannot name a folder. Use up to {MAX_LABEL} bytes, without / or \\, "
-            "not starting with a dot, 'mlflow.' or 'mlartifacts'"
+            f"{name!r} cannot name a folder. Use up to {MAX_LABEL} bytes, without /, \\ or "
+            "invisible characters, not starting with a dot, 'mlflow.' or 'mlartifacts'"
         )
 
 

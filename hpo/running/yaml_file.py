@@ -14,6 +14,7 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 500_000
 # Text copied from a web page has no-break spaces where YAML needs plain ones.
 _PASTED_SPACES = re.compile(rb"(?m)^(?:[ -]|\xc2\xa0)+|[:,]\xc2\xa0")
+_HINTS = {"\t": "indent with spaces, not tabs", "`": "remove the lines of ``` around the text"}
 
 
 class _Constructor(SafeConstructor):
@@ -39,7 +40,7 @@ def parse_mapping(text: bytes) -> dict[Any, Any]:
         content = yaml.load(_PASTED_SPACES.sub(_plain_spaces, text))
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
+        hint = next((f" ({v})" for k, v in _HINTS.items() if repr(k) in str(error.problem)), "")
         raise InputError(f"line {mark.line + 1}: {error.problem}{hint}") from None
     except YAMLError as error:
         raise InputError(f"is not UTF-8 text: {' '.join(str(error).split())}") from None
