@@ -1,7 +1,7 @@
-"""Seconds for every command and public function, on a small and a large input. About 5 minutes.
+"""Seconds for every command and public function, on a small and a large input. About 6 minutes.
 
-"Cold" starts from empty caches of compiled code and of features. The other columns use yours, so
-run it twice after installing. Give words to choose rows; later rows need the results of runs.
+"Cold" starts from empty caches of compiled code and of features. The other columns use yours, which
+are filled first. Give words to choose rows; later rows need the results of runs.
 """
 
 import json
@@ -43,6 +43,7 @@ COMMANDS = {
     "run, with nothing left": (FEW, MANY),
     "status": ("status o1", "status c2"),
     "report": ("report o1", "report c2"),
+    "sync, to a new store": ("sync o1", "sync c2"),
     "sync, with nothing left": ("sync o1", "sync c2"),
     "predict": ("predict w1 few.npz", "predict w1 many.npz"),
     "ui, until its link": ("ui o1 --no-browser --port {port}", None),
@@ -140,14 +141,20 @@ def main(chosen):
 
             np.savez("few.npz", signals=records(3, 3))
             np.savez("many.npz", signals=np.tile(records(3, 30), (50, 1, 1)))
+        if name == "sync, to a new store":
+            for file in Path("results").glob("mlflow.db*"):
+                file.unlink()
         cold = ""
-        if name in CACHED:
-            cold = hpo(small + " --out cold" * small.startswith("run"), cold=True)
+        if name in CACHED and small.startswith("run"):
+            cold = hpo(f"{small} --out cold", cold=True)
+            hpo(f"{small} --out filling --tracking-uri none")
+        elif name in CACHED:
+            cold = hpo(small, cold=True)
         warm = [hpo(words) if words else "" for words in (small, large)]
         print(f"| `hpo {name}` | {cold} | {' | '.join(warm)} |", flush=True)
     if not chosen or "functions" in chosen:
         own = [sys.executable, __file__, "--functions"]
-        cold, warm = (json.loads(command(own, empty)[1]) for empty in (True, False))
+        cold, _, warm = (json.loads(command(own, empty)[1]) for empty in (True, False, False))
         print("\n| Function | First call, cold | First call | Small | Large |\n" + "|---" * 5 + "|")
         for name, times in warm.items():
             print(f"| `{name}` | {' | '.join(f'{t:.2g}' for t in (cold[name][0], *times))} |")
