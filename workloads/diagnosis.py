@@ -90,9 +90,9 @@ class Diagnosis(Classification):
             key = cache.digest(key, joblib.hash(extractor), cache.code(extractor))
             inputs = cache.cached(key, lambda: {"x": _extract(extractor, signals.x, map)})["x"]
         _, count, length = signals.x.shape
-        origin = signals.origin
-        # A simulator's names for its channels would not be those in the user's files.
-        names, rates = (signals.channels, origin.rates) if origin else ((), (signals.rate,))
+        rates = signals.origin.rates if signals.origin else (signals.rate,)
+        # A simulator's only channel cannot be mistaken, whatever the user's files call it.
+        names = signals.channels if signals.origin or count > 1 else ()
         stride = self.stride or length
         front = SignalFront(count, length, stride, extractor, names, self.channels, rates)
         return Dataset(

@@ -2,12 +2,14 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from hpo import Context
 from hpo.errors import InputError
 from hpo.workloads.charging_module import workload as charging
 from hpo.workloads.charging_module.features import CHANNELS, StateFeatures, normalised
+from hpo.workloads.data import inputs
 from hpo.workloads.pwm_rectifier import workload as rectifier
 from hpo.workloads.rotor_bars import workload as motor
 
@@ -104,6 +106,16 @@ def test_normalisation_removes_the_operating_point_whatever_the_channel_order():
     assert currents[:, 3].mean(1) == pytest.approx(1, rel=0.01)
     backwards = StateFeatures(CHANNELS[::-1])(record[:1, ::-1])
     assert np.array_equal(backwards, StateFeatures(CHANNELS)(record[:1]))
+
+
+def test_a_simulators_model_matches_named_channels_by_name(tmp_path):
+    layout, record = finished(CHARGING)[2].model.layout, charging.simulator.records(5, 1)[0]
+    table, file = pd.DataFrame(record.T, columns=CHANNELS), tmp_path / "one.csv"
+    table.iloc[:, ::-1].to_csv(file, index=False)
+    assert np.array_equal(inputs.read(file, layout, None)[1][0], record)
+    table.rename(columns={"uo": "volts"}).to_csv(file, index=False)
+    with pytest.raises(InputError, match=r"but the model has iA, iB, .* uo. Rename them"):
+        inputs.read(file, layout, None)
 
 
 def test_cross_validation_reports_its_mean_after_each_fold_but_the_last():

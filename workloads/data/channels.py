@@ -152,7 +152,7 @@ def aligned(
             if not (wanted <= present if spare else wanted == present):
                 raise InputError(
                     f"{one.name} has the channels {some(one.channels)}, but {other} has "
-                    f"{some(names)}. Rename them, or tune with `channels` to choose"
+                    f"{some(names, 24)}. Rename them, or tune with `channels` to choose"
                 )
             order = [position(name, one.channels, "channel") for name in names]
             one = replace(one, x=one.x[order], channels=tuple(names))
