@@ -247,6 +247,7 @@ def rank_diagram(
     canvas.add(
         Shape([(frame.left, top, frame.right, top), *((x, top - 5, x, top) for x in ticks)], INK),
         *(Label(x, top - 14, str(n), "middle", MUTED, 11) for n, x in enumerate(ticks, 1)),
+        Label(frame.left - 14, top - 14, "mean rank", "end", MUTED, 11),
     )
     if distance is not None:
         end = frame.x(distance / (size - 1))

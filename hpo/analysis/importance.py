@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hpo.records import Record
+from hpo.workload import Direction
 
 _MOST_TRIALS = 10_000
 _MOST_LEVELS = 12
@@ -22,18 +23,21 @@ class Importance:
     trials: int
 
 
-def importance(records: Sequence[Record]) -> Importance | None:
+def importance(records: Sequence[Record], direction: Direction) -> Importance | None:
     """Fit a step function per parameter to the trials' ranks, then leave each parameter out.
 
     Optimizers move all parameters at once, so a parameter looked at alone would get credit for
-    the others. Ranks keep a few diverged trials from deciding everything.
+    the others. Ranks keep a few diverged trials from deciding everything. Pruned trials come
+    last: without them, the parameter that got them pruned would seem not to matter.
     """
-    trials = _complete_trials(records)
+    trials = _judged_trials(records)
     names = [name for name in trials if name.startswith("params_")]
     if len(trials) < _LEAST_TRIALS or not names:
         return None
     # Each seed has a split of its own, and so its own level of values.
-    y = trials.groupby("seed")["value"].rank(pct=True)
+    worst = np.inf if direction == "minimize" else -np.inf
+    values = trials["value"].mask(trials["state"] == "PRUNED", worst)
+    y = values.groupby(trials["seed"]).rank(pct=True)
     y = (y - y.groupby(trials["seed"]).transform("mean")).to_numpy()
     bins = int(np.clip(len(trials) // (8 * len(names)), 2, 8))
     parts = [_indicators(trials[name], bins) for name in names]
@@ -54,7 +58,7 @@ def importance(records: Sequence[Record]) -> Importance | None:
     return Importance(shares, max(1 - noise / y.var(ddof=1), 0.0), len(y))
 
 
-def _complete_trials(records: Sequence[Record]) -> pd.DataFrame:
+def _judged_trials(records: Sequence[Record]) -> pd.DataFrame:
     """From the searches that kept every trial. Improvements alone are no sample of the space."""
     whole = [
         record
@@ -66,7 +70,7 @@ def _complete_trials(records: Sequence[Record]) -> pd.DataFrame:
     rng, tables = np.random.default_rng(0), []
     for record in whole:
         trials = record.trace.trials
-        rows = (trials["state"] == "COMPLETE") & (rng.random(len(trials["state"])) < share)
+        rows = (trials["state"] != "FAIL") & (rng.random(len(trials["state"])) < share)
         columns = {name: column[rows] for name, column in trials.items()}
         tables.append(pd.DataFrame(columns | {"seed": record.study.seed}))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

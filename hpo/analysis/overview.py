@@ -117,7 +117,8 @@ def across_problems(comparison: Comparison, pens: Mapping[str, Pen]) -> Iterator
     names, labels = [comparison.optimizers[row] for row in order], [s.label for s in problems]
     ranks = np.array([standing.ranks.mean(axis=1)[order] for standing in problems])
     texts = [[f"{rank:.1f}" for rank in row] for row in ranks]
-    canvas = charts.heatmap(labels, names, (len(names) - ranks) / (len(names) - 1), texts)
+    shade = (len(names) - ranks) / (len(names) - 1)
+    canvas = charts.heatmap(labels, names, shade, texts, ("", "mean rank of each optimizer"))
     if len(problems) >= _LEAST_PROBLEMS:
         yield (
             "The verdict holds for these problems. The diagram here asks more: whether the order "

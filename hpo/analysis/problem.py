@@ -116,31 +116,33 @@ def _diversity(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Figure]:
 
 def _importance(standing: Standing) -> Iterator[Figure]:
     # CEC2020's coordinates are rotated into each other, so one alone means nothing.
-    if published.cec2020_pair(standing) is None and (found := importance(standing.records)):
+    if published.cec2020_pair(standing) is not None:
+        return
+    if found := importance(standing.records, standing.info.direction):
         caption = (
             f"What an additive model of {found.trials:,} trials' ranks loses without each "
             f"parameter. The whole model explains {found.explained:.0%} of their variance; "
             "the rest is interaction and noise."
         )
+        if any(record.trace.counts.pruned for record in standing.records):
+            caption += " Pruned trials rank last."
         yield Figure(
             "Parameter importance", caption, charts.bars(found.shares, "share of variance")
         )
 
 
 def _best_settings(standing: Standing) -> Iterator[Table]:
-    found = []
-    for name, records in by_optimizer(standing.records).items():
-        record = min(records, key=lambda record: standing.sign * standing.final(record))
-        if (row := record.best(standing.info.direction)) is not None:
-            found.append((name, record.study.seed, standing.final(record), record.params(row)))
-    found.sort(key=lambda best: standing.sign * best[2])
+    found = standing.best_trials()
     params = list(dict.fromkeys(name for *_, own in found for name in own))
     if found:
         yield Table(
             "Best settings",
             "Each optimizer's best trial over all seeds, and so an optimistic one.",
             ["optimizer", "seed", standing.info.measure, *params],
-            [[name, str(seed), value, *_cells(own, params)] for name, seed, value, own in found],
+            [
+                [r.study.optimizer, str(r.study.seed), v, *_cells(own, params)]
+                for r, v, own in found
+            ],
             dict.fromkeys(params, ".5g"),
             folded=standing.info.benchmark,
         )

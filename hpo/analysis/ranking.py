@@ -93,11 +93,17 @@ class Comparison:
         return len(self.seeds) >= statistics.units_needed(len(self.optimizers))
 
     @cached_property
+    def crashing(self) -> list[str]:
+        """The optimizers with a search that ended in an error. To beat those proves nothing."""
+        return list(by_optimizer(r for r in self.records if r.error is not None and not r.finished))
+
+    @cached_property
     def winner(self) -> str | None:
         """The optimizer that ranks first and is significantly better than every other."""
-        if len(self.order) < 2 or not self.pairs.better[self.order[0], self.order[1:]].all():
+        if len(self.order) < 2 or self.crashing:
             return None
-        return self.optimizers[self.order[0]]
+        first, *others = self.order
+        return self.optimizers[first] if self.pairs.better[first, others].all() else None
 
     @cached_property
     def verdict(self) -> str:
@@ -114,6 +120,12 @@ class Comparison:
             return "There is nothing to rank: only fixed parameters were evaluated."
         if len(self.optimizers) == 1:
             return f"There is nothing to rank: {self.optimizers[0]} is the only optimizer."
+        if self.crashing:
+            verb = "crashes" if len(self.crashing) == 1 else "crash"
+            return (
+                f"Nothing can be concluded while {listed(self.crashing)} {verb}: "
+                "fix the cause, or compare the others alone."
+            )
         if not self.ranked:
             return "Nothing can be concluded: no seed has results from every optimizer."
         if all((s.sign * s.values == np.inf).all() for s in self.ranked):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -112,6 +113,15 @@ class Standing:
     @cached_property
     def pairs(self) -> Pairs:
         return Pairs.test(self.advantages)
+
+    def best_trials(self) -> list[tuple[Record, float, dict[str, Any]]]:
+        """Each optimizer's best study with its shown value and parameters, from first to last."""
+        found = []
+        for records in by_optimizer(self.records).values():
+            record = min(records, key=lambda record: self.sign * self.final(record))
+            if (row := record.best(self.info.direction)) is not None:
+                found.append((record, self.final(record), record.params(row)))
+        return sorted(found, key=lambda best: self.sign * best[1])
 
     def metric(self, optimizer: str, name: str) -> Floats:
         """A metric of the final fit, from each of the optimizer's studies that has it."""

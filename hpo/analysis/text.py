@@ -12,12 +12,12 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def formatted(value: float, spec: str) -> str:
-    """Like `format`, with short exponents, and none for thousands."""
+    """Like `format`, with short exponents, and commas in their place for thousands."""
     if value != value:
         return "–"
     if isinf(value):
         return "∞" if value > 0 else "-∞"
-    text = format(value + 0.0, spec)
+    text = format(value + 0.0, spec.replace(".", ",."))
     if "e+" in text and abs(value) < 1e6:
         return f"{value:,.0f}"
     if value == 0 and spec.endswith("g"):

@@ -63,11 +63,21 @@ def print_table(frame: Any) -> None:
 
 def print_ranking(results: "Results") -> None:
     from hpo.analysis.ranking import compare
+    from hpo.analysis.text import number, shortened
 
     comparison = compare(results)
     print()
     print_table(comparison.table)
     print(f"\n{comparison.verdict}\n")
+    for standing in comparison.standings:
+        for record, value, params in [] if standing.info.benchmark else standing.best_trials()[:1]:
+            found = ", ".join(
+                f"{k}={number(v) if type(v) is float else v}" for k, v in params.items()
+            )
+            print(
+                f"Best trial of {standing.label}: {number(value)} ({record.study.optimizer}, "
+                f"seed {record.study.seed}) at {shortened(found, 400)}"
+            )
     print(f"Report: {results.folder / 'report.html'}")
 
 

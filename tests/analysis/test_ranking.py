@@ -81,9 +81,13 @@ def test_failed_studies_come_last_and_are_not_dropped(build, direction):
         for seed in range(10)
     ]
     comparison = compare(build.results(records, direction=direction))
-    assert comparison.winner == "sound"
-    assert "10 of 30 studies ended in an error" in comparison.verdict
     assert comparison.table["rank"].tolist() == ["1.00", "2.50", "2.50"]
+    assert comparison.winner is None
+    assert comparison.verdict.startswith("Nothing can be concluded while crashing crashes")
+    assert "10 of 30 studies ended in an error" in comparison.verdict
+
+    records[0].error = "The final fit failed, after a whole search."
+    assert compare(build.results(records[:20], direction=direction)).winner == "sound"
 
 
 def test_references_are_shown_but_not_ranked(build):
@@ -113,9 +117,19 @@ def test_importance_credits_the_cause_and_not_its_companion(build):
     cause, kind = rng.random(600), rng.choice(np.array(["a", 1, None], dtype=object), 600)
     params = {"cause": cause, "companion": cause + rng.normal(0, 0.3, 600), "kind": kind}
     record = build.record("a", 0, (cause - 0.3) ** 2 + 0.15 * (kind == 1), params=params)
-    shares = importance([record]).shares
+    shares = importance([record], "minimize").shares
     assert shares["cause"] > shares["kind"] > 0.1
     assert shares["companion"] < 0.01
 
     record.trace.counts = replace(record.trace.counts, evaluations=10_000)
-    assert importance([record]) is None, "improvements alone are no sample"
+    assert importance([record], "minimize") is None, "improvements alone are no sample"
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_importance_credits_what_got_trials_pruned(build, direction, sign):
+    cause, minor = np.random.default_rng(0).random((2, 400))
+    values = np.where(cause > 0.3, np.nan, sign * (minor + 0.1 * cause))
+    record = build.record("a", 0, values, params={"cause": cause, "minor": minor})
+    record.trace.trials["state"] = np.where(cause > 0.3, "PRUNED", "COMPLETE")
+    shares = importance([record], direction).shares
+    assert shares["cause"] > 0.5 > 0.1 > shares["minor"]
