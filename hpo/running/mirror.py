@@ -19,6 +19,7 @@ from hpo.records import Study
 from hpo.running import fingerprint, study_files, urls
 from hpo.running.store import Store
 from hpo.tracking.connection import Connection
+from hpo.tracking.places import studies_view
 from hpo.tracking.studies import Home, MissingStudy, Setup, Tracker
 from hpo.tracking.writers import Missing, Writers
 
@@ -62,6 +63,8 @@ class _Copier:
         self._store, manifest = store, store.manifest
         self._connection = Connection(tracking_uri, store.folder.parent)
         experiment = self._connection.experiment(manifest.name)
+        view = studies_view(manifest.entries[0].info.direction)
+        self._connection.client.set_experiment_tag(experiment, *view)
         self._home = Home(manifest.name, manifest.id, manifest.versions, experiment)
         self._tracker = Tracker(self._connection, self._home)
         self._tracker.find_runs()

@@ -17,11 +17,12 @@ def sqlite_uri(path: Path) -> str:
     return sqlalchemy.URL.create("sqlite", database=str(path.resolve())).render_as_string()
 
 
-def studies_view() -> tuple[str, str]:
-    """The experiment's tag that gives the page of studies its columns. By default it has none."""
+def studies_view(direction: str) -> tuple[str, str]:
+    """The experiment's tag that gives the page of studies its columns, and the best first."""
     columns = [f"tags.`{name}`" for name in ("problem", "optimizer", "seed")]
     columns += ["attributes.`Models`", *(f"metrics.`{name}`" for name in _METRICS)]
-    return f"mlflow.sharedViewState.{_VIEW}", json.dumps({"selectedColumns": columns})
+    order = {"orderByKey": "metrics.`best_value`", "orderByAsc": direction == "minimize"}
+    return f"mlflow.sharedViewState.{_VIEW}", json.dumps({"selectedColumns": columns, **order})
 
 
 def studies_page(server: str, experiment: str) -> str:

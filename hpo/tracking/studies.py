@@ -1,6 +1,7 @@
 """The experiment NAME: a run per study, and one for the comparison."""
 
 import json
+import re
 import tempfile
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,9 +17,10 @@ from optuna.trial import FrozenTrial
 from hpo.records import ProblemInfo, Record, Study
 from hpo.tracking import study_content
 from hpo.tracking.connection import Connection
-from hpo.tracking.keys import MAX_TEXT, texts
-from hpo.tracking.places import studies_view, trials_link
+from hpo.tracking.keys import MAX_TEXT, rekeyed, texts
+from hpo.tracking.places import trials_link
 from hpo.tracking.trials import MissingTrial, TrialRuns
+from hpo.workload import Params
 
 _COMPARISON = "comparison"
 _ENDED = "ended-"
@@ -82,7 +84,6 @@ class Tracker:
         self._found: set[str] = set()
 
     def find_runs(self) -> None:
-        self._client.set_experiment_tag(self.experiment, *studies_view())
         found = self._connection.runs(self.experiment, "record", self._record)
         for run in sorted(found, key=lambda run: "revision" not in run.data.tags):
             info, revision = run.info, run.data.tags.get("revision", "")
@@ -165,14 +166,15 @@ class Tracker:
         ended = record.finished or bool(record.error)
         tags = {"revision": _ENDED * ended + revision}
         tags |= {"error": record.error[-MAX_TEXT:]} if record.error else {}
+        best = study_content.best_params(record, info)
         if record.finished and (folder / "model").is_dir():
-            tags["model"] = self._log_model(run, record, folder / "model")
+            tags["model"] = self._log_model(run, record, best, folder / "model")
         params = {
             "budget": study.budget,
             "direction": info.direction,
             **{f"optimizer.{name}": value for name, value in study.settings.items()},
             **{f"problem.{name}": value for name, value in setup.settings.items()},
-            **study_content.best_params(record, info),
+            **best,
         }
         self._client.log_batch(
             run.id,
@@ -195,13 +197,15 @@ class Tracker:
             # The client's own call would read the whole run back, only to find this address.
             get_artifact_repository(run.artifacts, self._client.tracking_uri).log_artifacts(folder)
 
-    def _log_model(self, run: _Run, record: Record, folder: Path) -> str:
+    def _log_model(self, run: _Run, record: Record, best: Params, folder: Path) -> str:
         client, tags = self._client, self._tags(record.study)
         found = client.search_logged_models([self.experiment], f"tags.study = '{tags['study']}'")
-        model = (
-            found[0]
-            if found
-            else client.create_logged_model(self.experiment, "model", run.id, tags)
+        name = re.sub("[/:.%\"']", "_", f"{tags['optimizer']} seed {tags['seed']}")
+        about = self.experiment, name, run.id, tags, texts(best)
+        model = found[0] if found else client.create_logged_model(*about)
+        step, scores = record.trace.counts.evaluations, rekeyed(record.metrics).items()
+        client.log_batch(
+            run.id, [Metric(*score, run.start, step, model.model_id) for score in scores]
         )
         client.log_model_artifacts(model.model_id, str(folder))
         client.finalize_logged_model(model.model_id, "READY")

@@ -141,6 +141,7 @@ def test_the_tutorial_works_as_written(reader):
     assert re.search(r"Ray: 2 nodes, \d+ CPU, \d+ GPU\.", output)
     assert "takes at least 7" in output
     assert f"{load('results/first').summary.best_value.min()} {{'params." in output
-    assert "confidence" in output
+    assert output.count("confidence") == 2
+    assert "Best trial of charging-module" in output
     assert "Leap keeps every rule" in output
     assert "lshade is the best of 3 optimizers" in output

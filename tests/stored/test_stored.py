@@ -38,6 +38,13 @@ def test_report(project, expected, capsys):
 def test_sync(project, expected):
     assert main(["sync", "kept"]) == 0
     client = Connection(None, project.out).client
+    experiment = client.get_experiment_by_name("kept").experiment_id
+    for run in client.search_runs([experiment], "tags.model LIKE 'models%'"):
+        client.delete_tag(run.info.run_id, "revision")  # so that it is written once more
+    assert main(["sync", "kept"]) == 0
+    models = client.search_logged_models([experiment])
+    assert [[metric.key for metric in m.metrics] for m in models] == [["test_accuracy"]] * 2
+    assert all(model.params for model in models)
     studies, trials = (
         client.search_runs([client.get_experiment_by_name(name).experiment_id])
         for name in ("kept", "kept/trials")
