@@ -18,6 +18,7 @@ from hpo.running.cluster import loopback
 def main(command: list[str]) -> int:
     home = os.path.expanduser("~")
     node = {"num_cpus": max((os.cpu_count() or 1) // 2, 1), "include_dashboard": False}
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would log the cluster's end as an error
     with loopback():
         cluster = Cluster(initialize_head=True, head_node_args=node)
         try:

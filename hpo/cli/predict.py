@@ -120,10 +120,11 @@ def _address(args: Namespace) -> str:
 def _write(table: Any, out: Path | None) -> None:
     if out:
         from hpo.analysis.export import csv_text
+        from hpo.analysis.text import count
 
         text = csv_text(table.columns, table.itertuples(index=False))
         out.write_text(text, "utf-8", newline="")
-        print(f"Wrote {len(table):,} rows to {out}", file=sys.stderr)
+        print(f"Wrote {count(len(table), 'row')} to {out}", file=sys.stderr)
         return
     # Not `shared.print_table`, which takes a millisecond per row.
     columns = [

@@ -5,7 +5,8 @@ import pickle
 import random
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -150,8 +151,15 @@ def _resumes(optimizer: Optimizer) -> None:
 
 def _survives_failures(optimizer: Optimizer) -> None:
     rng, sphere = np.random.default_rng(0), _sphere(0.8, 0)
-    for share in (0.3, 0.9, 1):
-        _trials(optimizer, lambda x, s=share: np.where(rng.random(len(x)) < s, np.nan, sphere(x)))
+
+    def failing(share: float, x: Array) -> Array:
+        return np.where(rng.random(len(x)) < share, np.nan, sphere(x))
+
+    try:
+        for share in (0.3, 0.9, 1):
+            _trials(optimizer, partial(failing, share))
+    except Exception as error:
+        raise BrokenRule(f"{_describe(error)}; a failed trial has the value +inf") from None
 
 
 def _survives_ties(optimizer: Optimizer) -> None:
@@ -175,9 +183,12 @@ def _beats_random(optimizer: Optimizer) -> None:
         points = np.random.default_rng([seed, 1]).uniform(-1, 1, (BUDGET, DIM))
         wins += error < _sphere(0.8, seed)(points).min()
     if wins < WINS:
+        clipped = (np.abs(np.vstack(_trials(optimizer))) == 1).mean()
         raise BrokenRule(
             f"it beat random search on {wins} of {SEEDS} shifted spheres, and needs {WINS} "
             f"(D={DIM}, {BUDGET} evaluations)"
+            + f"; {clipped:.0%} of its coordinates left the cube [-1, 1]"
+            * bool(clipped > 0.3)
         )
 
 
@@ -252,4 +263,5 @@ def _describe(error: Exception) -> str:
     files = {frame.filename for frame in frames if frame.name in ("start", "iterate")}
     own = [frame for frame in frames if frame.filename in files]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{place}"
+    hint = "; keep state in pop.memory" if isinstance(error, FrozenInstanceError) else ""
+    return f"{type(error).__name__}: {error}{place}{hint}"

@@ -1,13 +1,13 @@
 """Finding an optimizer by name, `file.py:Class`, import path or entry point."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hpo.errors import InputError, at, unknown
 from hpo.loading import Source, installed
-from hpo.settings import build, values
+from hpo.settings import build, fields, values
 
 if TYPE_CHECKING:
     from hpo.optimizers.base import Optimizer
@@ -52,11 +52,21 @@ def resolve(
         raise InputError(f"{cls.__name__} has no method iterate(self, pop, rng)")
     name = name or (cls.__name__.lower() if _is_built_in(cls) else cls.__name__)
     with at(name):
+        for key in set(settings or {}) - {field.name for field in fields(cls)}:
+            if key in vars(cls) and not hasattr(Optimizer, key):
+                raise InputError(
+                    f"{key} is no setting. That takes @dataclass(frozen=True) on the class, "
+                    f"and a type, as in `{key}: float = 0.5`"
+                )
         if found is cls:
             found = build(cls, settings or {}, base)
         elif settings:
             found = build(cls, values(found) | dict(settings), base)
     return Resolved(name, found, None if _is_built_in(cls) else source)
+
+
+def unknown_optimizer(name: str, known: Iterable[str]) -> InputError:
+    return InputError(f"{unknown('optimizer', name, known)} Name your own as FILE.py:Class")
 
 
 def _find(optimizer: object, base: Path) -> tuple[str | None, Source | None, Any]:
@@ -68,7 +78,7 @@ def _find(optimizer: object, base: Path) -> tuple[str | None, Source | None, Any
     if optimizer in offered:
         return optimizer, offered[optimizer], offered[optimizer].load()
     if ":" not in optimizer and "." not in optimizer:
-        raise unknown("optimizer", optimizer, offered)
+        raise unknown_optimizer(optimizer, offered)
     source = Source.parse(optimizer, base)
     return None, source, source.load()
 

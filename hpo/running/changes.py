@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from hpo.analysis.text import listed
 from hpo.errors import InputError
 from hpo.running import fingerprint, reads
 from hpo.running.experiment import Experiment, Pairing
@@ -121,12 +122,17 @@ def _refuse(changes: dict[str, list[str]], keep: bool, name: str) -> None:
     keepable = all(change.startswith(_KEEPABLE) for found in changes.values() for change in found)
     if not changes or (keep and keepable):
         return
-    lines = [
-        f"  {problem}: {change.removeprefix('problem: ')}"
-        for problem, found in changes.items()
-        for change in found
-    ]
+    places = defaultdict(list)
+    for problem, found in changes.items():
+        for change in found:
+            places[change].append(problem)
+    lines = [f"  {listed(at)}: {change.removeprefix('problem: ')}" for change, at in places.items()]
     ways = "Undo the change to continue them, or start afresh beside them with --name NEW."
+    if all(change.startswith("optimizer: ") for change in places):
+        ways += (
+            " To run only the changed optimizer anew, give it a new label, "
+            "as in 'mine.py:Mine(label=second)'."
+        )
     if keepable:
         ways += " If the change cannot alter any result, continue with --keep-results."
     more = [f"  and {len(lines) - 8} more"] if len(lines) > 8 else []

@@ -81,6 +81,10 @@ def connect(address: str | None, workers: int | None, cpus: float) -> Iterator[b
         address = "auto"  # a submitted job belongs on its cluster
     # Away from a node, Ray aborts the process instead of raising.
     if address and (address.startswith("ray://") or not services.find_node_ids()):
+        if address == "auto":
+            raise InputError(
+                "no Ray cluster is running on this machine. Start one, or leave out --address"
+            )
         raise InputError(
             f"this machine is not a node of the cluster at {address}. Use `ray job submit`, "
             "or join it first with `ray start --address HOST:PORT --num-cpus 0`"

@@ -20,7 +20,7 @@ from hpo.running.problems import (
     parse_problem,
 )
 from hpo.running.pruning import Pruning, parse_prune
-from hpo.running.yaml_file import parse_mapping, read_mapping
+from hpo.running.yaml_file import read_mapping, with_settings
 from hpo.samplers import catalog
 from hpo.samplers.method import Method
 
@@ -31,7 +31,6 @@ MAX_EVALUATIONS = 100_000_000
 MAX_KEPT = 100_000_000
 MAX_LABEL = 200
 _OUTER_COMMA = re.compile(r",(?![^(]*\))")
-_WITH_SETTINGS = re.compile(r"(.+?) *\(([^()]*)\)")
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,12 @@ def read_experiment(
     path = settings.existing(Path(source), Path.cwd())
     with at(source):
         given = settings.respelled(read_mapping(path), [f.name for f in settings.fields(_File)])
+    try:
         return _parse({"name": path.stem, **given, **overrides}, path.parent, set(overrides))
+    except InputError as error:
+        if re.split("[:,]", str(error))[0] in overrides:  # the file is not to blame
+            raise
+        raise InputError(f"{source}: {error}") from error.__cause__
 
 
 def _parse(given: Mapping[str, Any], base: Path, outside: set[str]) -> Experiment:
@@ -169,8 +173,7 @@ def _entries(key: str, given: Any) -> list[tuple[str, Any]]:
 
 
 def _optimizer(entry: Any, parallel: int | None, base: Path) -> _Optimizer:
-    given = entry if isinstance(entry, Mapping) else _spelled_out(entry)
-    given = settings.respelled(given, ["name", "label", "prune"])
+    given = settings.respelled(with_settings(entry), ["name", "label", "prune"])
     name, label = given.pop("name", None), given.pop("label", None)
     if not isinstance(name, str):
         raise InputError(f"expected a name, or {{name: ..., setting: ...}}; got {entry!r}")
@@ -180,19 +183,6 @@ def _optimizer(entry: Any, parallel: int | None, base: Path) -> _Optimizer:
         method = catalog.resolve(name, {"parallel": parallel, **given}, base)
     label = _variant(method.name, shown) if label is None else _checked(str(label))
     return _Optimizer(label, method, prune, fingerprint.of_code(method.source))
-
-
-def _spelled_out(entry: Any) -> dict[str, Any]:
-    """An optimizer may be named as results show it: "dbo(size=10)"."""
-    if not (found := isinstance(entry, str) and _WITH_SETTINGS.fullmatch(entry)):
-        if isinstance(entry, str) and entry.count("(") != entry.count(")"):
-            raise InputError(f"{entry!r} lacks a bracket. Within [...], put it in quotes")
-        return {"name": entry}
-    if not all("=" in part for part in found[2].split(",")):
-        raise InputError(f"write settings as in dbo(size=10, guided=true); got {entry!r}")
-    with at(entry):
-        given = parse_mapping(f"{{{found[2].replace('=', ': ')}}}".encode())
-    return given | {"name": found[1]}
 
 
 def _label(problems: list[Problem]) -> None:

@@ -68,18 +68,27 @@ class Plan:
         ]
         if done := studies - len(self.todo):
             lines.append(f"Already finished: {count(done, 'study', 'studies')}.")
+        begun = (self.store.trials(s) for s, p in self.todo if not p.problem.info.benchmark)
+        if stored := sum(trial.state.is_finished() for trials in begun for trial in trials):
+            lines.append(f"Continuing from {count(stored, 'stored trial')} of unfinished studies.")
         left_out = [entry for entry in self.store.manifest.entries if entry.earlier_seeds]
         if left_out:
             kept = sum(len(entry.earlier_seeds) for entry in left_out)
-            names = [f"{entry.optimizer} on {entry.problem}" for entry in left_out]
+            names = [
+                "further seeds of " * bool(entry.seeds) + f"{entry.optimizer} on {entry.problem}"
+                for entry in left_out
+            ]
             lines.append(
                 f"Kept, but not part of this comparison: {count(kept, 'study', 'studies')} "
-                f"({', '.join(names[:3])}{', ...' * (len(names) > 3)}). List them to include them."
+                f"({', '.join(names[:3])}{', ...' * (len(names) > 3)}). "
+                "They return when --problem, --optimizer and --seeds, or the file, name them."
             )
         return lines
 
     def parallelism(self) -> list[str]:
         """Per problem, what is left and how many workers it can keep busy."""
+        if not self.todo:
+            return ["Nothing is left to run."]
         totals: dict[str, list[int]] = {}
         for study, pairing in self.todo:
             problem = pairing.problem

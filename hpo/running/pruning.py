@@ -1,6 +1,6 @@
 """`prune:` chooses one of Optuna's pruners, and what it may know when it judges a trial."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from hpo import settings
 from hpo.errors import at, unknown
 from hpo.optimizers.base import PARALLEL, settled
 from hpo.running.remote_trial import Judge
+from hpo.running.yaml_file import with_settings
 from hpo.samplers import constructors
 from hpo.samplers.method import Outcome
 from hpo.samplers.optuna_search import quiet
@@ -53,11 +54,11 @@ class Pruning:
 
 
 def parse_prune(given: Any, parallel: int | None) -> Pruning | None:
-    """`true`, a pruner's name, or a mapping with its `name` and settings."""
+    """`true`, or a pruner's name with any settings."""
     word = str(given).lower()  # YAML 1.2 reads `on` and `no` as text
     if word in ("false", "no", "off", "none"):
         return None
-    entry = given if isinstance(given, Mapping) else {"name": given}
+    entry = with_settings(given)
     if word in ("true", "yes", "on"):
         entry = {}
     entry = settings.respelled(entry, ["name", "parallel"])

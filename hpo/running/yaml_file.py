@@ -1,6 +1,7 @@
 """Reading the YAML files that users write: experiments and search spaces."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from hpo.errors import InputError
+from hpo.errors import InputError, at
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 500_000
 # Text copied from a web page has no-break spaces where YAML needs plain ones.
 _PASTED_SPACES = re.compile(rb"(?m)^(?:[ -]|\xc2\xa0)+|[:,]\xc2\xa0")
+_WITH_SETTINGS = re.compile(r"(.+?) *\(([^()]*)\)")
 _HINTS = {"\t": "indent with spaces, not tabs", "`": "remove the lines of ``` around the text"}
 
 
@@ -30,10 +32,10 @@ def read_mapping(path: Path) -> dict[Any, Any]:
         raise InputError("is not a file")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"is larger than the limit of {MAX_BYTES:,} bytes")
-    return parse_mapping(path.read_bytes())
+    return _parse(path.read_bytes())
 
 
-def parse_mapping(text: bytes) -> dict[Any, Any]:
+def _parse(text: bytes) -> dict[Any, Any]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
@@ -66,3 +68,17 @@ def _check_size(content: Any) -> None:
             values.extend(value.values() if isinstance(value, dict) else value)
         if len(values) > MAX_VALUES:
             raise InputError(f"holds more than the limit of {MAX_VALUES:,} values")
+
+
+def with_settings(entry: Any) -> dict[str, Any]:
+    """A mapping with `name`, from such a mapping, a name, or what results show: "dbo(size=10)"."""
+    if isinstance(entry, Mapping):
+        return dict(entry)
+    if not (found := isinstance(entry, str) and _WITH_SETTINGS.fullmatch(entry)):
+        if isinstance(entry, str) and entry.count("(") != entry.count(")"):
+            raise InputError(f"{entry!r} lacks a bracket. Within [...], put it in quotes")
+        return {"name": entry}
+    if not all("=" in part for part in found[2].split(",")):
+        raise InputError(f"write settings as in dbo(size=10, guided=true); got {entry!r}")
+    with at(entry):
+        return _parse(f"{{{found[2].replace('=', ': ')}}}".encode()) | {"name": found[1]}

@@ -6,7 +6,7 @@ from typing import Any
 
 from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, TPESampler
 
-from hpo.errors import InputError, at, unknown
+from hpo.errors import InputError, at
 from hpo.loading import Source
 from hpo.optimizers import guided, registry
 from hpo.optimizers.base import PARALLEL, Optimizer
@@ -47,7 +47,7 @@ def resolve(name: str, settings: Mapping[str, Any], base: Path = Path()) -> Meth
     elif ":" in name or "." in name:
         source = Source.parse(name, base)
     else:
-        raise unknown("optimizer", name, ["auto", *offered, *_BASELINES])
+        raise registry.unknown_optimizer(name, ["auto", *offered, *_BASELINES])
     found = source.load() if source else None
     if isinstance(found, BaseSampler):
         raise InputError(f"{name} is one sampler, but each study needs its own. Name its class")

@@ -171,6 +171,33 @@ def test_each_mistake_breaks_its_own_rule(plug_in):
     assert list(caught.value.report.broken) == [MISTAKES[plug_in], *also]
 
 
+class Counts(Sound):
+    pull = 0.5
+
+    def spread(self, pop):
+        self.size = 3
+
+
+class InBounds(Sound):
+    def spread(self, pop):
+        return 100
+
+
+@pytest.mark.parametrize(
+    ("plug_in", "settings", "hint"),
+    [
+        (Counts, {}, "keep state in pop.memory"),
+        (Counts, {"pull": 0.8}, "pull is no setting. That takes @dataclass"),
+        (InBounds, {}, "of its coordinates left the cube"),
+        (WeighsByValue, {}, "a failed trial has the value"),
+        ("Herd", {}, "Name your own as FILE.py:Class"),
+    ],
+)
+def test_a_newcomers_mistake_gets_a_hint(plug_in, settings, hint):
+    with pytest.raises((CheckError, hpo.InputError), match=hint):
+        hpo.check_optimizer(plug_in, **settings)
+
+
 def test_every_rule_has_a_mistake_and_a_line_in_the_guide():
     assert set(MISTAKES.values()) == {*BASIC_RULES, *RULES}
     guide = (ROOT / "docs/plugins.md").read_text()

@@ -131,6 +131,13 @@ def test_bad_input_is_refused_with_its_place(project, capsys, old, new, message)
     assert not project.out.exists()
 
 
+def test_a_bad_flag_is_not_blamed_on_the_file(project, capsys):
+    project.write("e.yaml", GOOD)
+    for flag in ("--optimizer=ihba(size=5)", "--seeds=0-4", "--prune=median(warmup=3)"):
+        assert main(["run", "e.yaml", flag]) == 2
+        assert capsys.readouterr().err.startswith(f"hpo: {flag[2:7]}")
+
+
 def test_a_misspelt_flag_or_command_gets_the_near_match(capsys):
     assert main(["run", "--problem", "cec2020", "--optimiser", "ihba"]) == 2
     assert main(["stats"]) == 2

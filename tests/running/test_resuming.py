@@ -102,6 +102,7 @@ def test_ctrl_c_a_torn_journal_and_a_full_disk_lose_and_repeat_nothing(
     assert len(load(project.out).trials) > done
 
     pd.testing.assert_frame_equal(project.run("e.yaml", workers=2).trials, finished.trials)
+    assert "Continuing from " in capsys.readouterr().out
     assert calls(project) - before <= 60 - done + 4  # those in flight when the disk filled
     storage = JournalStorage(JournalFileBackend(str(journal)))
     for name in optuna.get_all_study_names(storage):
@@ -160,6 +161,21 @@ def test_a_change_is_named_and_nothing_is_mixed_or_deleted(
     else:
         with pytest.raises(InputError, match=message):
             again.run("e.yaml", keep_results=True)
+
+
+def test_an_edited_optimizer_runs_anew_under_a_new_label(project, cluster, capsys):
+    code = (Path(__file__).parents[2] / "examples/jaya.py").read_text()
+    project.write("jaya.py", code)
+    keys = {"problems": "cec2020/f1/d5,cec2020/f2/d5", "budget": 60, "workers": 1}
+    first = project.run(optimizers="jaya.py:Jaya,pso", **keys).summary
+    project.write("jaya.py", code.replace("argmax", "argmin"))
+    with pytest.raises(
+        InputError, match=r"(?s)f1/d5 and cec2020/f2/d5: .*changed\nThey.*new label"
+    ):
+        project.run(optimizers="jaya.py:Jaya,pso", **keys)
+    second = project.run(optimizers="jaya.py:Jaya(label=second),pso", **keys).summary
+    assert "Already finished: 2 studies" in capsys.readouterr().out
+    assert (first.best_value == second.best_value).tolist() == [False, True] * 2
 
 
 def test_a_new_label_does_not_hide_changed_data(again):
