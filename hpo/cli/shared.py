@@ -69,14 +69,12 @@ def print_ranking(results: "Results") -> None:
     print()
     print_table(comparison.table)
     print(f"\n{comparison.verdict}\n")
-    for standing in comparison.standings:
-        for record, value, params in [] if standing.info.benchmark else standing.best_trials()[:1]:
-            found = ", ".join(
-                f"{k}={number(v) if type(v) is float else v}" for k, v in params.items()
-            )
+    for standing in filter(lambda standing: not standing.info.benchmark, comparison.standings):
+        for record, value, params in standing.best_trials()[:1]:
+            shown = (f"{k}={v:.4g}" if type(v) is float else f"{k}={v}" for k, v in params.items())
             print(
                 f"Best trial of {standing.label}: {number(value)} ({record.study.optimizer}, "
-                f"seed {record.study.seed}) at {shortened(found, 400)}"
+                f"seed {record.study.seed}) at {shortened(', '.join(shown), 400)}"
             )
     print(f"Report: {results.folder / 'report.html'}")
 

@@ -94,7 +94,9 @@ class Progress:
         parts += [f"{done:,}/{done + left:,} trials"] * bool(trials)
         parts += [f"{self._failed:,} failed"] * bool(self._failed)
         parts += [f"{busy} running"]
-        if share and self._first_start:
+        # Trials say nothing of how long the final fits after them take.
+        foreseeable = any(tally.left and tally.done for tally in self._tallies.values())
+        if share and self._first_start and foreseeable:
             # Up to the last result, or the estimate would grow while a long job runs.
             remaining = round((self._last_end - self._first_start) * (1 - share) / share)
             unseen = any(tally.left and not tally.done for tally in self._tallies.values())
