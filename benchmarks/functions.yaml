@@ -17,4 +17,4 @@ optimizers:
   - dbo
 parallel: 1
 budget: 100
-seeds: 5
+seeds: 12

@@ -9,4 +9,4 @@ problems:
   - rotor-bars
 optimizers: [auto, {name: ihba, guided: true, label: guided ihba}, tpe, random, ihba, bas, ecwgeo, dbo]
 budget: 20
-seeds: 2
+seeds: 11
