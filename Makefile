@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo test lint install pins
+.PHONY: bench demo test pytest lint install pins
 
 demo: install
 	$(BIN)/hpo run examples/demo.yaml
 
-test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: lint pytest
+
+pytest: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # The comparisons with the alternatives. Choose among them as in `make bench BENCH=lshade`.
 BENCH ?= overhead mealpy_peer lshade sampler_cost auto_cost \

@@ -17,6 +17,12 @@ os.environ["RAY_USAGE_STATS_REPORT_URL"] = "off://none"
 os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
 
 
+def pytest_collection_modifyitems(items):
+    """The long files go first, or one process would end the suite alone."""
+    long = {"test_resuming", "test_docs", "test_mirror", "test_predict", "test_installed"}
+    items.sort(key=lambda item: item.path.stem not in long)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["HPO_CACHE"] = str(tmp_path_factory.mktemp("cache"))

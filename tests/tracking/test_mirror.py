@@ -14,7 +14,7 @@ from mlflow.utils.validation import _validate_metric_name
 
 from hpo.cli import main
 from hpo.running.store import Store
-from hpo.tracking import server
+from hpo.tracking import server, writers
 from hpo.tracking.connection import Connection
 from hpo.tracking.keys import safe_keys
 
@@ -130,8 +130,9 @@ def test_sync_rebuilds_a_store_and_mends_a_half_written_one(results, tmp_path):
         assert_copied(folder)
 
 
-def test_a_backlog_of_benchmark_studies_is_written_once(project, cluster):
-    results = project.run(problems="cec2020/f1/d5", optimizers="pso", budget=20, seeds=110)
+def test_a_backlog_of_benchmark_studies_is_written_once(project, cluster, monkeypatch):
+    monkeypatch.setattr(writers, "_BACKLOG", 100)
+    results = project.run(problems="cec2020/f1/d5", optimizers="pso", budget=20, seeds=45)
     for _ in range(2):
         assert main(["sync"]) == 0
     studies = [r for r in runs(project.out, "experiment")[1] if r.data.tags["kind"] == "study"]
