@@ -18,9 +18,13 @@ os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
 
 
 def pytest_collection_modifyitems(items):
-    """The long files go first, or one process would end the suite alone."""
+    """Tests without Ray go first, and compile the kernels that each worker otherwise would.
+
+    The long files come next, or one process would end the suite alone.
+    """
     long = {"test_resuming", "test_docs", "test_mirror", "test_predict", "test_installed"}
-    items.sort(key=lambda item: item.path.stem not in long)
+    with_ray = {item.path for item in items if "cluster" in item.fixturenames}
+    items.sort(key=lambda item: 1 if item.path.stem in long else 2 * (item.path in with_ray))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -92,7 +92,8 @@ def test_links_lead_somewhere(page):
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_the_examples_of_a_page_work(page, reader, cluster, monkeypatch):
-    monkeypatch.setattr(hpo, "run", partial(hpo.run, tracking_uri="none"))  # the tutorial has it
+    # The tutorial has MLflow, and the test cluster declares more CPUs than there are.
+    monkeypatch.setattr(hpo, "run", partial(hpo.run, tracking_uri="none", workers=1))
     if page.stem == "predict":
         problem = {"workload": "rotor-bars", "data": "recordings", "selection": "none"}
         keys = {"problems": [problem], "optimizers": "untuned", "workers": 1}

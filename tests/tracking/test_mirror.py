@@ -132,7 +132,8 @@ def test_sync_rebuilds_a_store_and_mends_a_half_written_one(results, tmp_path):
 
 def test_a_backlog_of_benchmark_studies_is_written_once(project, cluster, monkeypatch):
     monkeypatch.setattr(writers, "_BACKLOG", 100)
-    results = project.run(problems="cec2020/f1/d5", optimizers="pso", budget=20, seeds=45)
+    keys = {"problems": "cec2020/f1/d5", "optimizers": "pso", "budget": 20, "seeds": 45}
+    results = project.run(workers=1, **keys)
     for _ in range(2):
         assert main(["sync"]) == 0
     studies = [r for r in runs(project.out, "experiment")[1] if r.data.tags["kind"] == "study"]
@@ -157,7 +158,7 @@ def test_a_dead_server_neither_stalls_nor_fails_a_search(project, cluster, capsy
 
 def test_the_logged_model_reproduces_the_test_accuracy_in_a_new_process(project, cluster):
     problem = {"workload": "analog-filter", "final_epochs": 2, "gpus": 0}
-    results = project.run(problems=[problem], optimizers="untuned", tracking_uri=None)
+    results = project.run(problems=[problem], optimizers="untuned", tracking_uri=None, workers=1)
     study = next(r for r in runs(project.out, "experiment")[1] if r.data.tags["kind"] == "study")
     script = f"""
 import hpo.tracking, mlflow
