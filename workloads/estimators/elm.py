@@ -68,8 +68,8 @@ class HKELMClassifier(_LeastSquares):
 
     `mix` is the paper's λ; 1 gives the plain kernel ELM. Scale the inputs first. The solution is
     exact up to `max_exact` rows. Beyond that, all rows are fitted with `centres` kernel centres
-    (Nyström's method), so that time and memory grow only in proportion to the rows. The defaults
-    change over where both take the same time.
+    (Nyström's method), so that time and memory grow only in proportion to the rows. Up to the
+    default, the exact solution is also the faster.
     """
 
     def __init__(
