@@ -34,9 +34,9 @@ def importance(records: Sequence[Record], direction: Direction) -> Importance | 
     names = [name for name in trials if name.startswith("params_")]
     if len(trials) < _LEAST_TRIALS or not names:
         return None
-    # Each seed has a split of its own, and so its own level of values.
     worst = np.inf if direction == "minimize" else -np.inf
     values = trials["value"].mask(trials["state"] == "PRUNED", worst)
+    # Each seed has a split of its own, and so its own level of values.
     y = values.groupby(trials["seed"]).rank(pct=True)
     y = (y - y.groupby(trials["seed"]).transform("mean")).to_numpy()
     bins = int(np.clip(len(trials) // (8 * len(names)), 2, 8))
