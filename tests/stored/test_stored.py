@@ -13,16 +13,27 @@ from hpo.cli import main
 from hpo.running.store import load
 from hpo.tracking.connection import Connection
 
-FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+KEYS = ["problem", "optimizer", "seed", "number"]
 
 
-@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
-def expected(request, project):
-    """Copies the folder to the project. Gives its trials, as the release that stored them did."""
-    shutil.copytree(request.param, project.path, dirs_exist_ok=True)
+def copy(name, project):
+    """Copy a stored folder to the project. Gives its trials, as the release that stored it did."""
+    shutil.copytree(Path(__file__).with_name(name), project.path, dirs_exist_ok=True)
     version = json.loads((project.out / "kept/experiment.json").read_text())["format"]
-    assert request.param.name == f"format-{version}"
+    assert name.startswith(f"format-{version}")
     return pd.read_parquet(project.path / "trials.parquet")
+
+
+@pytest.fixture
+def expected(project):
+    """A workload with final models, and a benchmark."""
+    return copy("format-1", project)
+
+
+@pytest.fixture
+def of_optimizers(project):
+    """Seven optimizers on a declared space, and on one that is defined as it runs."""
+    return copy("format-1-optimizers", project)
 
 
 def test_report(project, expected, capsys):
@@ -60,5 +71,26 @@ def test_a_resumed_run_keeps_every_trial_and_ends_the_rest(project, expected, cl
     assert results.summary.finished.all()
     trials = pd.read_parquet(project.out / "kept/trials.parquet")
     assert len(expected) < len(trials) == 8 * 12
-    keys = ["problem", "optimizer", "seed", "number"]
-    pd.testing.assert_frame_equal(expected[keys].merge(trials), expected)
+    pd.testing.assert_frame_equal(expected[KEYS].merge(trials), expected)
+
+
+def test_studies_of_every_kind_are_reported_and_synced(project, of_optimizers):
+    assert main(["report", "kept"]) == main(["sync", "kept"]) == 0
+    trials = pd.read_parquet(project.out / "kept/trials.parquet")
+    pd.testing.assert_frame_equal(trials, of_optimizers)
+    assert set(trials.state) == {"COMPLETE", "FAIL", "PRUNED"}
+    client = Connection(None, project.out).client
+    runs = client.search_runs([client.get_experiment_by_name("kept/trials").experiment_id])
+    found = {tuple(run.data.tags[key] for key in [*KEYS, "state"]) for run in runs}
+    assert found == set(trials[[*KEYS, "state"]].astype(str).itertuples(index=False, name=None))
+    assert any("attrs.twice" in run.data.tags for run in runs)
+    assert any("diverged" in run.data.tags.get("error", "") for run in runs)
+
+
+def test_studies_of_every_kind_go_on_as_if_never_stopped(project, of_optimizers, cluster):
+    assert project.run("experiment.yaml", workers=2).summary.finished.all()
+    trials = pd.read_parquet(project.out / "kept/trials.parquet")
+    assert len(of_optimizers) < len(trials)
+    pd.testing.assert_frame_equal(of_optimizers[KEYS].merge(trials), of_optimizers)
+    # The last digits of new trials depend on the processor.
+    pd.testing.assert_frame_equal(trials, pd.read_parquet("finished.parquet"), rtol=1e-6)

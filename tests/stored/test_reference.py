@@ -1,0 +1,26 @@
+"""Every optimizer still gives the trials that release 0.1.0 gave."""
+
+import gzip
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path(__file__).with_name("reference")
+RECORD = runpy.run_path(str(FOLDER / "record.py"))
+EXPECTED = json.loads(gzip.decompress((FOLDER / "trials.json.gz").read_bytes()))
+
+
+@pytest.mark.parametrize(
+    ("interface", "options"), [("minimize", {}), ("optuna", {}), ("run", {"workers": 2})]
+)
+def test_the_trials_are_those_of_the_first_release(interface, options, cluster):
+    found = RECORD[f"through_{interface}"](**options)
+    assert found.keys() == EXPECTED[interface].keys()
+    for study, trials in EXPECTED[interface].items():
+        assert len(found[study]) == len(trials), study
+        # The last digits depend on the processor, and in time they tip a model's choice.
+        same = 12 if study.startswith(("auto", "gp")) or "guided" in study else len(trials)
+        expected = [pytest.approx(trial, rel=1e-6) for trial in trials[:same]]
+        assert found[study][:same] == expected, study
