@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
-from hpo.errors import HpoError
+from hpo.errors import HpoError, refuse_constraints
 from hpo.records import Record, Study
 from hpo.running import fingerprint
 from hpo.running.manifest import plain
@@ -82,6 +82,7 @@ def evaluate(
             result.error = Failure.of(error).text
     result.seconds = time.time() - result.started
     if trial:
+        refuse_constraints(trial.constraints)
         result.suggested = None if learned is None else trial.suggested()
         result.user_attrs, result.reported = trial.storable_attrs(), trial.reported()
     if bench.folder:

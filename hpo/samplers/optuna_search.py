@@ -12,6 +12,7 @@ from optuna.distributions import CategoricalDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import TrialState
 
+from hpo.errors import refuse_constraints
 from hpo.optimizers.base import settled
 from hpo.records import Trace
 from hpo.samplers.method import Outcome, Space
@@ -96,7 +97,8 @@ class WindowSearch(BaseSearch):
         stored = self._storage.get_trial(number)
         stored.params = {name: params[name] for name in space}
         stored.distributions = dict(space)
-        self._study.tell(number, value, state)
+        # A sampler with a `constraints_func` sets them here.
+        refuse_constraints(self._study.tell(number, value, state).constraints)
 
     def drawn_at_random(self, outcome: Outcome, offered: Space) -> set[str]:
         left_out = self._left_out.pop(outcome.number, set()) & outcome.distributions.keys()

@@ -274,3 +274,27 @@ def test_plug_ins_reach_workers_that_do_not_have_them(project, monkeypatch):
     assert results.summary.best_value[1] == here.best_value
     manifest = json.loads((results.folder / "experiment.json").read_text())
     assert list(manifest["entries"][0]["identity"]["optimizer"]["code"]) == ["step.py", "walk.py"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "trial.set_constraint('at least a half', 0.5 - x)",
+        "if trial.number == 3: trial.set_constraint('at least a half', 0.5 - x)",
+        "trial.set_constraint('at least a half', 0.5 - x); raise optuna.TrialPruned",
+    ],
+)
+def test_a_constraint_stops_the_run_and_its_trial_is_not_stored(project, body):
+    project.write(
+        "train.py",
+        f"""
+        import optuna
+        def objective(trial):
+            x = trial.suggest_float("x", 0, 1)
+            {body}
+            return x
+        """,
+    )
+    with pytest.raises(hpo.InputError, match=r"constraints are not supported.*'at least a half'"):
+        project.run(problems="train.py:objective", optimizers="tpe", budget=9, workers=1)
+    assert len(stored(project)) == (3 if "number" in body else 0)
