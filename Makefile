@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo test pytest lint install pins
+.PHONY: bench demo quick test pytest lint install pins
 
 demo: install
 	$(BIN)/hpo run examples/demo.yaml
 
 test: lint pytest
 
+# Lint, and the tests that need neither Ray nor a browser.
+quick: PYTEST_FLAGS = -m 'not cluster and not browser'
+quick: test
+
 pytest: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 # The comparisons with the alternatives. Choose among them as in `make bench BENCH=lshade`.
 BENCH ?= overhead mealpy_peer lshade sampler_cost auto_cost \

@@ -1,14 +1,14 @@
 """CPU time of `auto` beside Optuna's GP and TPE, and its cost per trial in a long study."""
 
+from dataclasses import replace
 from time import process_time
 
 import numpy as np
-from optuna.trial import TrialState
 from threadpoolctl import threadpool_limits
 
 from hpo.benchmarks.catalog import expand
-from hpo.samplers.catalog import resolve
-from hpo.samplers.method import Outcome
+from hpo.history import History
+from hpo.search.catalog import method
 
 PROBLEMS = "tables/hpolib/slice_localization", "tables/hpobench/vehicle", "cec2020/f3/d10"
 MARKS = 100, 250, 500, 1000, 2000
@@ -16,13 +16,14 @@ MARKS = 100, 250, 500, 1000, 2000
 
 def costs(name, problem, budget):
     """Seconds for each trial of a serial study."""
-    search = resolve(name, {"parallel": 1}).search(problem.space, problem.info.direction, budget, 0)
+    history = History(problem.info.goal, problem.space, learns=False)
+    search, pace = method(name, {"parallel": 1}).start(history, budget, 0)
     seconds = []
     for _ in range(budget):
         start = process_time()
-        number, params, space = search.ask()
+        trial = search.ask(pace)
         seconds.append(process_time() - start)
-        search.tell(Outcome(number, TrialState.COMPLETE, problem.evaluate(params), params, space))
+        search.tell(replace(trial, state="COMPLETE", values=(problem.evaluate(trial.params),)))
     return np.array(seconds)
 
 

@@ -20,10 +20,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from hpo.running.cluster import loopback
-from hpo.running.store import Store
+from hpo.store.folder import Store
 from hpo.tracking import server
 from hpo.tracking.connection import Connection
+from hpo.workers.loopback import loopback
 
 OBJECTIVE = """
 import os, time
@@ -127,11 +127,10 @@ class Site:
 
 def optuna_trials(store: Store) -> pd.DataFrame:
     return pd.DataFrame(
-        {"optimizer": study.optimizer, "number": t.number, "state": t.state.name, "value": t.value}
+        {"optimizer": study.optimizer, "number": t.number, "state": t.state, "value": t.value}
         | t.params
-        for entry in store.manifest.entries
-        for study in entry.studies()
-        for t in store.storage.trials(study)
+        for study in store.studies
+        for t in store.trials(study)
     )
 
 

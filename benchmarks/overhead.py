@@ -56,7 +56,7 @@ def tune(folder: Path, trials: int, setup: str) -> None:
     from ray.air.integrations.mlflow import MLflowLoggerCallback
     from ray.tune.search.optuna import OptunaSearch
 
-    from hpo.running.cluster import connect
+    from hpo.workers.cluster import connect
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     uri = f"sqlite:///{folder / 'mlflow.db'}"

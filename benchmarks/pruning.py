@@ -6,7 +6,7 @@ Studies of both run in turns, so that a change in the machine's load falls on bo
 from scipy import stats
 
 import hpo
-from hpo.running.store import Store
+from hpo.store.folder import Store
 
 SEEDS = [6, 7, 8, 9, 10]  # the default pruner was chosen on seeds 0 to 5
 PROBLEMS = [
@@ -23,8 +23,7 @@ if __name__ == "__main__":
     results = hpo.run(name="pruning", tracking_uri="none", **keys)
     store, summary = Store(results.folder), results.summary
     summary["seconds"] = [
-        sum(trial.user_attrs["hpo"]["seconds"] for trial in store.trials(record.study))
-        for record in results.records
+        sum(trial.seconds for trial in store.trials(record.study)) for record in results.records
     ]
     print(
         "| Workload | Trials pruned | Seconds of training: whole | Pruned | Ratio "

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from hpo.running.store import Store
+from hpo.store.folder import Store
 
 OBJECTIVE = """
 import random, time
@@ -49,13 +49,8 @@ class Run:
             if driver.returncode:
                 sys.exit("the run failed")
             store = Store(Path(folder, "results/run"))
-            times = [
-                trial.user_attrs["hpo"]
-                for entry in store.manifest.entries
-                for study in entry.studies()
-                for trial in store.storage.trials(study)
-            ]
-        self.spans = sorted((t["started"], t["started"] + t["seconds"]) for t in times)
+            trials = [trial for study in store.studies for trial in store.trials(study)]
+        self.spans = sorted((t.started, t.started + t.seconds) for t in trials)
 
     @property
     def rate(self) -> float:

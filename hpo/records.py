@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hpo.goal import Goal
 from hpo.workload import Direction
 
 Columns = dict[str, NDArray[Any]]
@@ -33,7 +34,6 @@ class Counts:
     repeats: int | None = 0  # evaluations of a point that had been evaluated before
     reused: int = 0  # repeats that took the earlier result, on a deterministic problem
     random_fallbacks: int = 0  # parameter values drawn at random, not chosen by the optimizer
-    discarded: int = 0  # results that the optimizer never learned from
     optimizer_seconds: float = 0.0
 
 
@@ -66,9 +66,20 @@ class ProblemInfo:
     """The name of what is shown: "value", "error" or "regret"."""
     notes: tuple[str, ...] = ()
     """What was read or simulated, and how it was split."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """A workload's settings."""
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.direction)
+
+    @property
+    def shown_goal(self) -> Goal:
+        """How shown values compare. A distance from the optimum is always minimised."""
+        return self.goal if self.optimum is None else Goal()
 
     def shown(self, values: Any) -> Any:
-        """Objective values as `measure`."""
+        """Objective values in the form that results show them, which `measure` names."""
         if self.optimum is None:
             return values
         gap = np.abs(values - self.optimum) / self.scale
@@ -79,16 +90,37 @@ class ProblemInfo:
 class Study:
     """One optimizer on one problem with one seed."""
 
-    key: str
-    """A hash of everything that decides the trials. It names the study's files."""
+    id: str
+    """A hash of the identity with which it was first stored. Its other seeds have the same."""
     problem: str
     optimizer: str
+    """Like `problem`, a label."""
     seed: int
     budget: int
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """The optimizer's resolved settings."""
     reference: bool = False
     """Fixed parameters, evaluated once: shown beside the searches, not ranked against them."""
+    identity: Mapping[str, Any] = field(default_factory=dict)
+    """All that decides its trials beside the seed, as JSON data."""
+
+    @property
+    def key(self) -> str:
+        """The name of its files."""
+        return f"{self.id}-{self.seed}"
+
+    @property
+    def pruning(self) -> Mapping[str, Any] | None:
+        return self.identity.get("prune")
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether it stores every evaluation of a benchmark, whatever its budget."""
+        return self.identity["keep"] == "all"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The optimizer's resolved settings, and the name of any pruner."""
+        own = self.identity.get("optimizer", {}).get("settings", {})
+        return own | {"prune": self.pruning["name"]} if self.pruning else own
 
 
 @dataclass
@@ -103,13 +135,6 @@ class Record:
     error: str | None = None
     """Why the final fit, or a whole benchmark study, failed."""
 
-    def best(self, direction: Direction) -> int | None:
-        """The row of the first best trial, if any trial is complete."""
-        trials = self.trace.trials
-        rows = np.flatnonzero(trials["state"] == "COMPLETE")
-        sign = 1 if direction == "minimize" else -1
-        return int(rows[np.argmin(sign * trials["value"][rows])]) if len(rows) else None
-
     def params(self, row: int) -> dict[str, Any]:
         """One trial's parameters, without those that were inactive in it."""
         cells = {
@@ -118,12 +143,3 @@ class Record:
             if name.startswith("params_")
         }
         return {name: value for name, value in cells.items() if value == value}
-
-    def curve(self, direction: Direction) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """The evaluations spent at each improvement, and the best value from then on."""
-        trials = self.trace.trials
-        rows = trials["state"] == "COMPLETE"
-        values, spent = trials["value"][rows], trials["number"][rows] + 1
-        best = (np.minimum if direction == "minimize" else np.maximum).accumulate(values)
-        improved = np.r_[True, best[1:] != best[:-1]][: len(best)]
-        return spent[improved], best[improved]

@@ -14,6 +14,8 @@ from hpo.records import ProblemInfo, Record
 
 @dataclass
 class Results:
+    """An experiment's studies. `summary` and `trials` give them as tables."""
+
     name: str
     problems: Mapping[str, ProblemInfo]
     """By label, in the experiment's order."""
@@ -50,8 +52,9 @@ class Results:
         return pd.DataFrame(columns).infer_objects()
 
     def _row(self, record: Record) -> dict[str, Any]:
+        """A study's row of `summary`, and so of summary.csv."""
         study, info = record.study, self.problems[record.study.problem]
-        row = record.best(info.direction)
+        row = info.goal.best(record.trace.trials)
         best = np.nan if row is None else float(record.trace.trials["value"][row])
         counts = asdict(record.trace.counts)
         return {

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import random
 import secrets
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import hpo.tracking
+from hpo.running import driver
+from hpo.workers.inline import InlineExecutor
 
 # The test cluster and the drivers that join it share these.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -17,13 +20,17 @@ os.environ["RAY_USAGE_STATS_REPORT_URL"] = "off://none"
 os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests without Ray go first, and compile the kernels that each worker otherwise would.
 
     The long files come next, or one process would end the suite alone.
     """
-    long = {"test_resuming", "test_docs", "test_mirror", "test_predict", "test_installed"}
-    with_ray = {item.path for item in items if "cluster" in item.fixturenames}
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker("cluster")
+    long = {"test_resuming", "test_docs", "test_sync", "test_predict", "test_installed"}
+    with_ray = {item.path for item in items if item.get_closest_marker("cluster")}
     items.sort(key=lambda item: 1 if item.path.stem in long else 2 * (item.path in with_ray))
 
 
@@ -46,6 +53,7 @@ class Project:
     def __init__(self, path):
         self.path = path
         self.out = path / "results"
+        self.workers = None
 
     def write(self, name, text):
         file = self.path / name
@@ -69,8 +77,8 @@ class Project:
         return output
 
     def run(self, file=None, **options):
-        """In this process. It needs the `cluster` fixture, or it would start a Ray each time."""
-        defaults = {"out": self.out, "tracking_uri": "none"}
+        """Run the driver here. With workers it needs the `cluster` fixture, or it starts a Ray."""
+        defaults = {"out": self.out, "tracking_uri": "none", "workers": self.workers}
         with contextlib.chdir(self.path):
             return hpo.run(file, **defaults | options)
 
@@ -86,13 +94,33 @@ def module_project(tmp_path_factory):
     return Project(tmp_path_factory.mktemp("project"))
 
 
+@pytest.fixture
+def shuffled(project, monkeypatch):
+    """Runs the project without Ray. Several jobs are out at once, and end in a random order."""
+
+    class Shuffled(InlineExecutor):
+        workers = 5
+        order = random.Random(0)
+
+        def room(self, kind):
+            return self.workers - len(self.jobs)
+
+        def step(self):
+            self.order.shuffle(self.jobs)
+            super().step()
+
+    monkeypatch.setattr(driver, "InlineExecutor", Shuffled)
+    project.workers = 0
+    return Shuffled
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """Two real nodes on loopback, each with 4 declared CPUs and a declared GPU. Connected."""
     import ray
     from ray.cluster_utils import Cluster
 
-    from hpo.running.cluster import loopback
+    from hpo.workers.loopback import loopback
 
     home = str(Path.home())
     node = {"num_cpus": 4, "num_gpus": 1, "include_dashboard": False}

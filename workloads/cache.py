@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hpo.imports import reach, source_file
+from hpo.usercode.imports import reach, source_file
 
 from .data.dataset import Array
 

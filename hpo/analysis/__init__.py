@@ -1,1 +1,1 @@
-"""Statistics, plots and the report."""
+"""The statistics that compare optimizers."""

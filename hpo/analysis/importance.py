@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from hpo.goal import Goal
 from hpo.records import Record
-from hpo.workload import Direction
 
 _MOST_TRIALS = 10_000
 _MOST_LEVELS = 12
@@ -23,7 +23,7 @@ class Importance:
     trials: int
 
 
-def importance(records: Sequence[Record], direction: Direction) -> Importance | None:
+def importance(records: Sequence[Record], goal: Goal) -> Importance | None:
     """Fit a step function per parameter to the trials' ranks, then leave each parameter out.
 
     Optimizers move all parameters at once, so a parameter looked at alone would get credit for
@@ -34,8 +34,7 @@ def importance(records: Sequence[Record], direction: Direction) -> Importance | 
     names = [name for name in trials if name.startswith("params_")]
     if len(trials) < _LEAST_TRIALS or not names:
         return None
-    worst = np.inf if direction == "minimize" else -np.inf
-    values = trials["value"].mask(trials["state"] == "PRUNED", worst)
+    values = trials["value"].mask(trials["state"] == "PRUNED", goal.worst)
     # Each seed has a split of its own, and so its own level of values.
     y = values.groupby(trials["seed"]).rank(pct=True)
     y = (y - y.groupby(trials["seed"]).transform("mean")).to_numpy()

@@ -14,9 +14,9 @@ import pandas as pd
 from hpo.analysis import statistics
 from hpo.analysis.standing import Standing, by_optimizer, ended
 from hpo.analysis.statistics import Floats, Pairs
-from hpo.analysis.text import cell, count, digits_to_tell_apart, listed, number, shortened
 from hpo.records import Record
 from hpo.results import Results
+from hpo.text import cell, count, digits_to_tell_apart, listed, number, shortened
 
 DUEL_FORMATS = {"effect": ".2f", "p (Holm)": "#.2g"}
 
@@ -128,7 +128,7 @@ class Comparison:
             )
         if not self.ranked:
             return "Nothing can be concluded: no seed has results from every optimizer."
-        if all((s.sign * s.values == np.inf).all() for s in self.ranked):
+        if all((s.values == s.goal.worst).all() for s in self.ranked):
             return "Nothing can be concluded: no compared study has a trial with a finite value."
         names, (first, *others) = self.optimizers, self.order
         seeds = count(len(self.seeds), "seed")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hpo.analysis import statistics
 from hpo.analysis.statistics import Floats, Pairs
+from hpo.goal import Goal
 from hpo.records import ProblemInfo, Record
 
 
@@ -58,14 +59,14 @@ class Standing:
         return cls(label, info, records, searches, seeds, cut)
 
     @property
-    def sign(self) -> int:
-        """Multiplies shown values into losses."""
-        return -1 if self.info.direction == "maximize" and self.info.optimum is None else 1
+    def goal(self) -> Goal:
+        """How the values here compare, which are those that results show."""
+        return self.info.shown_goal
 
     def _curve(self, record: Record) -> tuple[NDArray[np.int64], Floats]:
-        """As `Record.curve`, with the worst possible value until a trial is complete."""
-        spent, best = record.curve(self.info.direction)
-        return spent, np.concatenate([[self.sign * np.inf], self.info.shown(best)])
+        """A study's improvements as shown values, after the worst value for no trial at all."""
+        spent, best = self.info.goal.curve(record.trace.trials)
+        return spent, np.concatenate([[self.goal.worst], self.info.shown(best)])
 
     def final(self, record: Record) -> float:
         """A study's best shown value, however far it got."""
@@ -99,7 +100,7 @@ class Standing:
 
     @cached_property
     def ranks(self) -> Floats:
-        return statistics.ranks(self.sign * self.values)
+        return statistics.ranks(self.goal.as_loss(self.values))
 
     @cached_property
     def order(self) -> list[int]:
@@ -108,7 +109,7 @@ class Standing:
 
     @cached_property
     def advantages(self) -> Floats:
-        return statistics.advantages(self.sign * self.values)
+        return statistics.advantages(self.goal.as_loss(self.values))
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -118,10 +119,10 @@ class Standing:
         """Each optimizer's best study with its shown value and parameters, from first to last."""
         found = []
         for records in by_optimizer(self.records).values():
-            record = min(records, key=lambda record: self.sign * self.final(record))
-            if (row := record.best(self.info.direction)) is not None:
+            record = records[self.goal.best_of(np.array([self.final(r) for r in records]))]
+            if (row := self.info.goal.best(record.trace.trials)) is not None:
                 found.append((record, self.final(record), record.params(row)))
-        return sorted(found, key=lambda best: self.sign * best[1])
+        return sorted(found, key=lambda best: self.goal.as_loss(best[1]))
 
     def metric(self, optimizer: str, name: str) -> Floats:
         """A metric of the final fit, from each of the optimizer's studies that has it."""

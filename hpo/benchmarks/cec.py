@@ -87,6 +87,12 @@ def cec2020(number: int, dim: int = 10) -> CecFunction:
     return CecFunction(int(number), int(dim))
 
 
+def checkpoints_for(budget: int, dim: int) -> list[int]:
+    """The competition's 16 evaluation counts, floor(D^(k/5 - 3) budget) for k = 0..15."""
+    # The margin keeps exact products such as 10^-3 * 15000 from being rounded down.
+    return [max(1, int(budget / dim ** (3 - k / 5) + 1e-7)) for k in range(16)]
+
+
 @cache
 def _tables(number: int, dim: int) -> tuple[Array, Array, Array, NDArray[np.int64]]:
     """The arguments of `evaluate`, with scales and permutations folded into the matrices."""

@@ -1,15 +1,17 @@
-"""A CEC2020 function as a problem of an experiment."""
+"""CEC2020 as a suite, and its functions as problems of an experiment."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from optuna.distributions import FloatDistribution
 from pydantic import FiniteFloat
 
-from hpo.benchmarks.points import require_names
+from hpo.benchmarks.cec import PAIRS, CecFunction, cec2020
+from hpo.benchmarks.suite import Benchmark, Suite
 from hpo.errors import at
 from hpo.records import ProblemInfo
 from hpo.settings import convert
@@ -20,7 +22,9 @@ FLOOR = 1e-8  # a smaller error counts as 0
 
 
 @dataclass(frozen=True)
-class Competition:
+class Competition(Benchmark):
+    """One CEC2020 function in one dimension."""
+
     number: int
     dim: int
 
@@ -29,7 +33,7 @@ class Competition:
         return f"cec2020/f{self.number}/d{self.dim}"
 
     @property
-    def function(self) -> Any:
+    def function(self) -> CecFunction:
         return _function(self.number, self.dim)
 
     @property
@@ -41,19 +45,19 @@ class Competition:
     def space(self) -> dict[str, FloatDistribution]:
         return {f"x{j}": FloatDistribution(*box) for j, box in enumerate(self.function.bounds)}
 
+    @property
+    def official_budget(self) -> int:
+        return OFFICIAL_BUDGETS[self.dim]
+
     def target(self, budget: int) -> float:
-        """The value below which a run stops. Only the competition's protocol has one."""
-        official = budget == OFFICIAL_BUDGETS[self.dim]
-        return self.function.optimum + FLOOR if official else -math.inf
+        # Only the competition's protocol stops early.
+        return self.function.optimum + FLOOR if budget == self.official_budget else -math.inf
 
     def evaluate(self, params: Params) -> float:
         return float(self.function(np.array([[params[f"x{j}"] for j in range(self.dim)]]))[0])
 
-    def shown(self, params: Params) -> Params:
-        return params
-
     def point(self, shown: Params) -> Params:
-        require_names(shown, self.space)
+        super().point(shown)
         point = {}
         for name in self.space:
             with at(name):
@@ -61,8 +65,23 @@ class Competition:
         return point
 
 
-@cache
-def _function(number: int, dim: int) -> Any:
-    from hpo.benchmarks import cec2020
+class Cec2020(Suite):
+    """All 38 pairs; or cec2020/d10, cec2020/f5, cec2020/f5/d10."""
 
-    return cec2020(number, dim=dim)
+    def groups(self) -> dict[str, list[Benchmark]]:
+        groups: dict[str, list[Benchmark]] = {}
+        for number, dim in PAIRS:
+            problem = Competition(number, dim)
+            for name in ("cec2020", f"cec2020/d{dim}", f"cec2020/f{number}", problem.name):
+                groups.setdefault(name, []).append(problem)
+        return groups
+
+    def expand(self, name: str) -> Sequence[Benchmark]:
+        name = re.sub(r"^cec2020(/d\d+)(/f\d+)$", r"cec2020\2\1", name)
+        if pair := re.fullmatch(r"cec2020/f(\d{1,9})/d(\d{1,9})", name):
+            function = _function(*map(int, pair.groups()))  # or says which ones exist
+            return [Competition(function.number, function.dim)]
+        return super().expand(name)
+
+
+_function = cache(cec2020)

@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo.benchmarks.cec import PAIRS
-from hpo.benchmarks.competition import OFFICIAL_BUDGETS, Competition
-from hpo.errors import InputError
-from hpo.optimizers.loop import competition_checkpoints
+from hpo.benchmarks.cec import PAIRS, checkpoints_for
+from hpo.benchmarks.competition import Competition
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,15 +21,9 @@ WEIGHTS = {5: 0.1, 10: 0.2, 15: 0.3, 20: 0.4}
 Errors = dict[tuple[str, Competition], NDArray[np.float64]]
 
 
-def official_budget(benchmark: object) -> int:
-    if not isinstance(benchmark, Competition):
-        raise InputError("only CEC2020 has an official one")
-    return OFFICIAL_BUDGETS[benchmark.dim]
-
-
 def checkpoints(benchmark: Competition) -> list[int]:
     """The 16 evaluation counts at which the best error so far is reported."""
-    return competition_checkpoints(official_budget(benchmark), benchmark.dim)
+    return checkpoints_for(benchmark.official_budget, benchmark.dim)
 
 
 def official_errors(results: "Results") -> Errors:
@@ -45,12 +37,12 @@ def official_errors(results: "Results") -> Errors:
         study = record.study
         info = results.problems[study.problem]
         problem = known.get(info.name)
-        if problem is None or study.budget != official_budget(problem):
+        if problem is None or study.budget != problem.official_budget:
             continue
         if not record.finished or record.error:
             unfinished.add((study.optimizer, problem))
             continue
-        spent, best = record.curve(info.direction)
+        spent, best = info.goal.curve(record.trace.trials)
         # A run that stopped at the floor keeps its last error.
         reached = np.searchsorted(spent, checkpoints(problem), side="right")
         runs[study.optimizer, problem].append(np.r_[np.inf, info.shown(best)][reached])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
-from hpo.benchmarks.points import require_names
+from hpo.benchmarks.suite import Benchmark, Suite
 from hpo.errors import InputError
 from hpo.records import ProblemInfo
 from hpo.workload import Direction, Params
@@ -39,8 +39,8 @@ LANDMARKS = {
 
 
 @dataclass(frozen=True)
-class Table:
-    """A numeric parameter is searched by its position among the table's ascending values."""
+class Table(Benchmark):
+    """One table. A numeric parameter is searched by its position among the ascending values."""
 
     suite: str
     dataset: str
@@ -94,7 +94,7 @@ class Table:
         }
 
     def point(self, shown: Params) -> Params:
-        require_names(shown, self._grids)
+        super().point(shown)
         point = {}
         for name, grid in self._grids.items():
             if shown[name] not in grid:
@@ -106,6 +106,18 @@ class Table:
     @property
     def _grids(self) -> dict[str, list[Any]]:
         return _grids(self.suite)
+
+
+class Tables(Suite):
+    """Tabulated HPO benchmarks: all 12; or tables/hpolib, tables/hpobench, tables/hpobench/car."""
+
+    def groups(self) -> dict[str, list[Benchmark]]:
+        groups: dict[str, list[Benchmark]] = {}
+        for suite, dataset in LANDMARKS:
+            table = Table(suite, dataset)
+            for name in ("tables", f"tables/{suite}", table.name):
+                groups.setdefault(name, []).append(table)
+        return groups
 
 
 def _is_text(grid: list[Any]) -> bool:
@@ -132,6 +144,6 @@ def _grids(suite: str) -> dict[str, list[Any]]:
 @cache
 def _read(suite: str, dataset: str) -> NDArray[np.float64]:
     # The package's public call gives one repeat at random. Its keys are a digit per parameter.
-    rows, metric = _suite(suite)(dataset)._dataset, _SUITES[suite][1]
+    rows, metric = _suite(suite)(dataset)._dataset, _SUITES[suite][1]  # noqa: SLF001
     means = np.array([rows[key][metric] for key in sorted(rows)]).mean(axis=1)
     return means.reshape([len(grid) for grid in _grids(suite).values()])

@@ -1,8 +1,6 @@
 """The `hpo` command. Each subcommand's module has `add_arguments` and `main`, and imports late."""
 
 import argparse
-import atexit
-import gc
 import io
 import os
 import re
@@ -41,8 +39,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     collect_seldom()
-    # Collecting the libraries' objects on the way out would take up to a second.
-    atexit.register(gc.freeze)
     # Slurm and Kubernetes end a job this way, and it deserves the same tidy stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

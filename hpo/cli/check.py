@@ -11,8 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from hpo.optimizers.check import examine
-    from hpo.optimizers.registry import resolve
+    from hpo.search.check import examine
 
     settings = {}
     for setting in args.settings:
@@ -20,7 +19,6 @@ def main(args: Namespace) -> int:
         if not equals:
             raise InputError(f"write a setting as KEY=VALUE, such as size=10; got {setting!r}")
         settings[key] = value
-    name, optimizer, _ = resolve(args.optimizer, settings)
-    report = examine(name, optimizer)
+    report = examine(args.optimizer, settings)
     print(report)
     return 1 if report.broken else 0

@@ -21,10 +21,10 @@ def main(args: Namespace) -> int:
 
 
 def _optimizers() -> None:
-    from hpo.samplers.catalog import available
+    from hpo.search.catalog import listing
 
     print("Optimizers, with their default settings (null: worked out, or not set)")
-    for name, description, defaults in available():
+    for name, description, defaults in listing():
         _entry(name, description, defaults)
     _entry("FILE.py:Class", "Your own metaheuristic or Optuna sampler; also module:Class.", {})
     print("Any metaheuristic also takes guided=true: a model then picks among its candidates.")
@@ -32,21 +32,18 @@ def _optimizers() -> None:
 
 def _problems() -> None:
     from hpo import settings
-    from hpo.benchmarks.catalog import names
+    from hpo.benchmarks.catalog import suites
     from hpo.errors import InputError
-    from hpo.loading import installed
+    from hpo.usercode.loading import installed
 
     print("Problems, with their default settings")
-    for name, source in sorted(installed("hpo.workloads").items()):
+    for name, source in [*sorted(installed("hpo.workloads").items()), *sorted(suites().items())]:
         try:
             cls = source.load()
         except InputError as error:
             _entry(name, str(error), {})
             continue
         _entry(name, settings.summary(cls), settings.default_settings(cls))
-    _entry("cec2020", "All 38 pairs; or cec2020/d10, cec2020/f5, cec2020/f5/d10.", {})
-    tables = [name for name in names() if name.startswith("tables/")]
-    _entry("tables", f"Tabulated HPO benchmarks: {', '.join(tables)}.", {})
     _entry("FILE.py:loss", "Your own objective, with a space in the experiment file.", {})
 
 

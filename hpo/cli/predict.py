@@ -38,21 +38,21 @@ def main(args: Namespace) -> int:
 
     import pandas as pd
 
-    from hpo.running import urls
-    from hpo.tracking import predictions
+    from hpo.models import predict
+    from hpo.store import urls
 
     address, store = _address(args), args.tracking_uri or _default_store()
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            folder = predictions.fetch(address, store, scratch)
-        except predictions.MlflowException as error:
+            folder = predict.fetch(address, store, scratch)
+        except predict.MlflowException as error:
             cause = urls.explain(error, store, address)
             raise InputError(f"cannot fetch {urls.without_password(address)}: {cause}") from None
-        only = predictions.held_out(folder) if args.held_out else None
+        only = predict.held_out(folder) if args.held_out else None
         if data is None:
             table, notes = pd.DataFrame({"name": only}), list[str]()
         else:
-            table, notes = predictions.predict(folder, data, only)
+            table, notes = predict.predict(folder, data, only)
     _write(table, args.out)
     for note in notes:
         print(note, file=sys.stderr)
@@ -82,7 +82,9 @@ def _address(args: Namespace) -> str:
         if (args.problem, args.optimizer, args.seed) != (None, None, None):
             raise InputError("--problem, --optimizer and --seed choose within a results folder")
         return str(args.model)
-    from hpo.running.store import load
+    import numpy as np
+
+    from hpo.store.folder import load
 
     results = load(
         shared.DEFAULT_OUT / path if not path.exists() and len(path.parts) == 1 else path
@@ -102,25 +104,19 @@ def _address(args: Namespace) -> str:
             records = [r for r in records if getattr(r.study, name) == wanted]
         elif name == "problem" and len(known) > 1:
             raise InputError(f"choose a model with --problem: {', '.join(map(repr, known))}")
-    direction = results.problems[records[0].study.problem].direction
-
-    def value(record: "Record") -> float:
-        return float(record.curve(direction)[1][-1])
-
-    best = (min if direction == "minimize" else max)(records, key=value)
-    print(
-        f"Model: {best.study.problem}, {best.study.optimizer}, seed {best.study.seed}"
-        + f", the best of {len(records)} by validation" * (len(records) > 1)
-        + f" ({folder(best)})",
-        file=sys.stderr,
-    )
+    goal = results.problems[records[0].study.problem].goal
+    best = records[goal.best_of(np.array([goal.curve(r.trace.trials)[1][-1] for r in records]))]
+    study = best.study
+    among = f", the best of {len(records)} by validation" if len(records) > 1 else ""
+    chosen = f"{study.problem}, {study.optimizer}, seed {study.seed}{among}"
+    print(f"Model: {chosen} ({folder(best)})", file=sys.stderr)
     return str(folder(best))
 
 
 def _write(table: Any, out: Path | None) -> None:
     if out:
-        from hpo.analysis.export import csv_text
-        from hpo.analysis.text import count
+        from hpo.report.export import csv_text
+        from hpo.text import count
 
         text = csv_text(table.columns, table.itertuples(index=False))
         out.write_text(text, "utf-8", newline="")

@@ -11,11 +11,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from hpo.running.outputs import write_outputs
+    from hpo.report import outputs
 
     for store in shared.stores(args):
         results = store.results()
-        write_outputs(results, store.manifest.official, paper=True)
+        outputs.write(results, paper=True, official=store.official)
         shared.print_ranking(results)
         print(f"Tables and figures: {results.folder / 'paper'}")
     return 0

@@ -26,7 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     keys.add_argument("--name", help="names the results folder and the MLflow experiment")
     where = parser.add_argument_group("where it runs")
     where.add_argument("--out", type=Path, default=shared.DEFAULT_OUT, metavar="DIR")
-    where.add_argument("--workers", type=int, metavar="N", help="how many trials run at once")
+    where.add_argument(
+        "--workers", type=int, metavar="N", help="trials at once; 0: in this process, without Ray"
+    )
     where.add_argument("--address", metavar="RAY", help="a Ray cluster: HOST:PORT, or auto")
     where.add_argument(
         "--wait-for-nodes", action="store_true", help="wait for the autoscaler if no node fits"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hpo.results import Results
-    from hpo.running.store import Store
+    from hpo.store.folder import Store
 
 DEFAULT_OUT = Path("results")
 
@@ -31,18 +31,18 @@ def add_tracking(parser: ArgumentParser) -> None:
 
 def folders(args: Namespace) -> list[Path]:
     """The experiments meant by a path, a name under --out, or nothing."""
-    from hpo.running.manifest import find
+    from hpo.store.manifest import find
 
     given = args.folder or args.out
     return find(given if given.is_dir() or not (args.out / given).is_dir() else args.out / given)
 
 
 def stores(args: Namespace) -> "list[Store]":
-    from hpo.running.store import Store
+    from hpo.store.folder import Store
 
     found = [Store(folder) for folder in folders(args)]
     # Here --storage supplies a password; an experiment with a journal has no use for it.
-    return [Store(s.folder, args.storage) if s.manifest.storage else s for s in found]
+    return [Store(s.folder, args.storage) if s.stored_storage_url else s for s in found]
 
 
 def print_table(frame: Any) -> None:
@@ -63,7 +63,7 @@ def print_table(frame: Any) -> None:
 
 def print_ranking(results: "Results") -> None:
     from hpo.analysis.ranking import compare
-    from hpo.analysis.text import number, shortened
+    from hpo.text import number, shortened
 
     comparison = compare(results)
     print()

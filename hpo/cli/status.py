@@ -16,19 +16,17 @@ def main(args: Namespace) -> int:
         summary = results.summary
         finished, errors = summary["finished"].sum(), sum(bool(r.error) for r in results.records)
         state = "finished" if finished == len(summary) else "stopped; the same command continues it"
+        failed = f" {errors} studies ended in an error." if errors else ""
         print(
             f"{results.name}: {'running' if running else state}. "
             f"{finished:,}/{len(summary):,} studies, "
-            f"{summary['evaluations'].sum():,}/{summary['budget'].sum():,} trials."
-            + f" {errors} studies ended in an error."
-            * bool(errors)
+            f"{summary['evaluations'].sum():,}/{summary['budget'].sum():,} trials.{failed}"
         )
         problems = summary.groupby("problem", sort=False)
         table = problems[["finished", "evaluations", "budget", "failures"]].sum()
         table.insert(1, "studies", problems.size())
-        best = {"minimize": "min", "maximize": "max"}
         table["best value"] = [
-            f"{values.agg(best[results.problems[label].direction]):.6g}"
+            f"{values.iloc[results.problems[label].goal.best_of(values.to_numpy())]:.6g}"
             for label, values in problems["best_value"]
         ]
         shared.print_table(table.reset_index())

@@ -12,11 +12,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from hpo.running.mirror import sync
+    from hpo.tracking.sync import sync
 
     for store in shared.stores(args):
-        uri = args.tracking_uri or store.manifest.tracking_uri
+        uri = args.tracking_uri or store.tracking_uri
         url = sync(store, uri, print)
-        print(f"{store.manifest.name} is up to date.")
+        print(f"{store.name} is up to date.")
         shared.print_mlflow(url, store.folder.parent, embedded=not uri)
     return 0

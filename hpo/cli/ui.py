@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     import webbrowser
 
-    from hpo.running.manifest import MANIFEST
+    from hpo.store.manifest import MANIFEST
     from hpo.tracking import places, server
 
     folders = sorted(shared.folders(args), key=lambda folder: (folder / MANIFEST).stat().st_mtime)

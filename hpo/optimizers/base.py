@@ -16,12 +16,6 @@ from hpo.optimizers import kernels
 from hpo.optimizers.kernels import Array
 
 USUAL_DIM = 10  # stands in for a dimension that is not known yet
-PARALLEL = 4  # trials of one study under way, where each would gain from waiting for the last
-
-
-def settled(number: int, parallel: int) -> int:
-    """How many trials count as ended when this one starts: those up to `number - parallel`."""
-    return max(number - parallel + 1, 0)
 
 
 class Tried(NamedTuple):

@@ -1,20 +1,17 @@
 """`guided: true` and `auto`, as optimizers."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hpo.errors import InputError, at, whole
-from hpo.optimizers import registry
-from hpo.optimizers.base import Optimizer, Population, Steps, settled
+from hpo.errors import InputError, whole
+from hpo.optimizers.base import Optimizer, Population, Steps
 from hpo.optimizers.guide import CANDIDATES, Domain, Guide, Mutation
 from hpo.optimizers.kernels import Array
 from hpo.optimizers.lshade import LSHADE
+from hpo.pace import Window
 from hpo.records import Snapshot
-from hpo.settings import build, convert, respelled
 
 MODEL_UP_TO = 2_000  # evaluations. With more, its milliseconds add up and L-SHADE gains on it
 MAX_BUDGET = 100_000
@@ -43,7 +40,7 @@ class Guided(Optimizer):
         guide = Guide(self.algorithm, Domain.continuous(len(pop.best)), memory["_key"])
         for _ in range(GENERATION):
             x, f = memory["_x"], memory["_f"]
-            tried = yield guide.propose(len(x), x, f[: settled(len(x), self.parallel)])[None]
+            tried = yield guide.propose(len(x), x, f[: Window(self.parallel).visible(len(x))])[None]
             memory.update(_x=np.r_[x, tried.x], _f=np.r_[f, tried.f])
         _, _, pop.x, pop.f, _ = population(memory["_x"], memory["_f"])
 
@@ -63,57 +60,26 @@ class Auto:
     def __post_init__(self) -> None:
         whole("parallel", self.parallel)
 
-    def choose(self, budget: int) -> Optimizer:
-        return (
-            LSHADE()
-            if budget > MODEL_UP_TO
-            else Guided(algorithm=Mutation(), parallel=self.parallel)
-        )
+    def resolved_settings(self, budget: int, dim: int | None) -> dict[str, Any]:
+        chosen = for_budget(self, budget)
+        if isinstance(chosen, Guided):
+            return {"method": "model", "parallel": self.parallel}
+        return {"method": type(chosen).__name__.lower(), **chosen.resolved_settings(budget, dim)}
 
 
-def is_auto(optimizer: object) -> bool:
-    return isinstance(optimizer, str) and optimizer.lower() == "auto"
-
-
-def resolve(
-    optimizer: "str | Optimizer | type[Optimizer]",
-    settings: Mapping[str, Any],
-    base: Path = Path(),
-    parallel: int = 1,
-) -> registry.Resolved:
-    """Like the registry's, but it also takes `guided` and, with that, `parallel`."""
-    rest = respelled(settings, ["guided", "parallel"])
-    with at("guided"):
-        guided = convert(rest.pop("guided", False), bool)
-    if not guided:
-        return registry.resolve(optimizer, rest, base)
-    window = rest.pop("parallel", parallel)
-    found = registry.resolve(optimizer, rest, base)
-    with at(found.name):
-        wrapped = Guided(algorithm=found.optimizer, parallel=whole("parallel", window))
-    return found._replace(optimizer=wrapped)
-
-
-def for_budget(
-    optimizer: "str | Optimizer | type[Optimizer]", settings: Mapping[str, Any], budget: int
-) -> Optimizer:
-    """Anything that `hpo.minimize` or a sampler can be given."""
-    if is_auto(optimizer):
-        with at("auto"):
-            return build(Auto, settings).choose(budget)
-    found = resolve(optimizer, settings).optimizer
-    check_budget(found, budget)
-    return found
-
-
-def check_budget(optimizer: Optimizer, budget: int) -> None:
+def for_budget(optimizer: Optimizer | Auto, budget: int) -> Optimizer:
+    """The optimizer that runs at this budget: what `auto` chooses, or else the one given."""
+    if isinstance(optimizer, Auto):
+        guided = Guided(algorithm=Mutation(), parallel=optimizer.parallel)
+        return LSHADE() if budget > MODEL_UP_TO else guided
     if isinstance(optimizer, Guided) and budget > MAX_BUDGET:
         raise InputError(
             f"a guided search takes at most {MAX_BUDGET:,} evaluations, as each costs "
             f"milliseconds; got {budget:,}. Leave out `guided`"
         )
+    return optimizer
 
 
 def guide_seed(rng: np.random.Generator) -> int:
-    """`rng` is fresh from the study's seed, so every driver gets the same."""
+    """The seed of a study's guide, from a generator that is fresh from the study's seed."""
     return int(rng.integers(2**63))

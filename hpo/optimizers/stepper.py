@@ -142,7 +142,7 @@ class Stepper:
             twin.pop = self.pop.copy()
             return twin
         pop, twin.rng.bit_generator.state, twin.evaluations, twin.failures = self._origin
-        twin.pop, twin._steps = pop.copy(), None
+        twin.pop, twin._steps = pop.copy(), None  # noqa: SLF001
         twin.ask()
         for values, x in self._told:
             twin.tell(values, x)

@@ -1,1 +1,1 @@
-"""From an experiment file to stored results: the plan, the scheduler and Ray's workers."""
+"""Running an experiment: what is left to do, and the loop that gets it done."""

@@ -2,104 +2,125 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from hpo.analysis.text import listed
 from hpo.errors import InputError
-from hpo.running import fingerprint, reads
-from hpo.running.experiment import Experiment, Pairing
-from hpo.running.manifest import Entry, Manifest, plain
-from hpo.running.problems import TrialProblem
-from hpo.running.store import Store
+from hpo.experiment.file import Experiment
+from hpo.records import Study
+from hpo.store.fields import plain
+from hpo.store.folder import Store
+from hpo.text import listed
+from hpo.usercode import reads
 
 # Changes that may leave the objective as it was. Any other changes what the optimizer proposes.
 _KEEPABLE = ("problem: code", "problem: data", "problem: timeout", "optimizer: code")
 
 
-def reconcile(experiment: Experiment, store: Store, keep: bool) -> Manifest:
-    """The manifest for this run. Its first entries are the experiment's pairings, in order."""
-    stored, old = store.manifest, {}
-    for entry in stored.entries:
-        if seeds := [s.seed for s in entry.studies(earlier=True) if store.has_results(s)]:
-            old[_text(entry.identity)] = replace(entry, seeds=[], earlier_seeds=seeds)
-    entries = [_entry(pairing) for pairing in experiment.pairings]
-    _refuse_twins(entries)
-    now, changes = _reread(experiment, store, entries, {e.info.name for e in old.values()})
+def reconcile(experiment: Experiment, store: Store, keep: bool) -> None:
+    """Make the experiment's studies the store's, in memory, or refuse it and name the changes.
 
-    matches = [old.pop(_text(entry.identity), None) for entry in entries]
-    left = {(entry.problem, entry.optimizer): entry for entry in old.values()}
-    for entry, match in zip(entries, matches, strict=True):
-        if before := match or left.pop((entry.problem, entry.optimizer), None):
-            old.pop(_text(before.identity), None)
-            changes[entry.info.name] += _differences(before.identity, entry.identity)
-            entry.id, entry.info = before.id, replace(entry.info, notes=before.info.notes)
-            entry.earlier_seeds = sorted(set(before.earlier_seeds) - set(entry.seeds))
+    Studies that the store already has keep their ids. With `keep`, some changes are accepted.
+    """
+    stored = _by_id(study for study in store.all_studies if store.has_results(study))
+    wanted = _by_id(experiment.studies)
+    names = {label: info.name for label, info in store.problems.items()}
+    with_results = {names[studies[0].problem] for studies in stored.values()}
+    problems = {label: problem.info for label, problem in experiment.problems.items()}
+    hashes, changes = _reread(experiment, store, with_results)
+
+    studies, earlier = [], []
+    for own, before in zip(wanted.values(), _match(experiment, wanted, stored), strict=True):
+        first = own[0]
+        if before:
+            info, old = problems[first.problem], _identity_today(before[0], first, experiment)
+            changes[info.name] += _differences(old, first.identity)
+            problems[first.problem] = replace(info, notes=store.problems[before[0].problem].notes)
+            own = [replace(study, id=before[0].id) for study in own]
+            seeds = {study.seed for study in before} - {study.seed for study in own}
+            earlier += [replace(own[0], seed=seed) for seed in sorted(seeds)]
+        studies += own
     # Optimizers that this run leaves out still share the problem's label, also in MLflow.
-    current = {entry.problem: entry.identity["problem"] for entry in entries}
-    for before in filter(lambda entry: entry.problem in current, old.values()):
-        problem = current[before.problem]
-        changes[before.info.name] += _differences(before.identity["problem"], problem, "problem: ")
-        before.identity = before.identity | {"problem": problem}
+    current = {study.problem: study.identity["problem"] for study in studies}
+    for left_out in stored.values():
+        label, identity = left_out[0].problem, left_out[0].identity
+        if label in current:
+            changes[names[label]] += _differences(identity["problem"], current[label], "problem: ")
+            identity = {**identity, "problem": current[label]}
+        earlier += [replace(study, identity=identity) for study in left_out]
 
     found = {name: list(dict.fromkeys(texts)) for name, texts in changes.items() if texts}
     _refuse(found, keep, experiment.name)
-    accepted = {name: [*stored.accepted.get(name, []), *texts] for name, texts in found.items()}
-    return replace(
-        stored,
-        entries=entries + list(old.values()),
-        official=experiment.official,
-        reads=stored.reads | now,
-        accepted=stored.accepted | accepted,
-    )
+    for name, texts in found.items():
+        store.accepted[name] = [*store.accepted.get(name, []), *texts]
+    store.studies, store.earlier, store.official = studies, earlier, experiment.official
+    store.problems |= problems
+    store.reads |= hashes
 
 
-def _reread(
-    experiment: Experiment, store: Store, entries: list[Entry], with_results: set[str]
-) -> tuple[dict[str, dict[str, str | None]], dict[str, list[str]]]:
-    """By a problem's name: the files that its trials have read as they are now, and the changes."""
-    now, changes = {}, defaultdict(list)
-    for problem in experiment.problems:
-        name = problem.info.name
-        if not isinstance(problem, TrialProblem) or name in now:
-            continue
-        known = dict(store.manifest.reads.get(name, {})) if name in with_results else {}
-        if store.storage_url and name not in with_results:
-            for study in (s for e in entries if e.info.name == name for s in e.studies()):
-                known |= store.storage.reads.get(study.key, {})
-        now[name] = reads.current(problem.folder, known)
-        changes[name] = [f"problem: data: {f} changed" for f in known if known[f] != now[name][f]]
-    return now, changes
+def _by_id(studies: Iterable[Study]) -> dict[str, list[Study]]:
+    """The studies in groups that differ in their seeds alone."""
+    groups = defaultdict(list)
+    for study in studies:
+        groups[study.id].append(study)
+    return groups
 
 
-def _entry(pairing: Pairing) -> Entry:
-    problem, identity = pairing.problem, plain(pairing.identity)
-    return Entry(
-        id=fingerprint.digest(_text(identity)),
-        problem=problem.label,
-        optimizer=pairing.optimizer,
-        info=problem.info,
-        budget=pairing.budget,
-        reference=pairing.method.reference,
-        identity=identity,
-        problem_settings=plain(problem.settings),
-        seeds=pairing.seeds,
-    )
+def _match(
+    experiment: Experiment, wanted: Mapping[str, list[Study]], stored: dict[str, list[Study]]
+) -> list[list[Study]]:
+    """For each wanted group, take from `stored` the one with its identity, or else its labels."""
+    similar = defaultdict(list)
+    for studies in stored.values():
+        similar[_without_settings(studies[0])].append(studies[0])
+    firsts, found = [studies[0] for studies in wanted.values()], {}
+    for study in firsts:
+        for old in similar[_without_settings(study)]:
+            same = _text(_identity_today(old, study, experiment)) == _text(study.identity)
+            if same and old.id in stored:
+                found[study.id] = stored.pop(old.id)
+                break
+    labelled = {(old[0].problem, old[0].optimizer): key for key, old in stored.items()}
+    for study in firsts:
+        if study.id not in found and (key := labelled.get((study.problem, study.optimizer))):
+            found[study.id] = stored.pop(key)
+    return [found.get(study.id, []) for study in firsts]
 
 
-def _text(identity: dict[str, Any]) -> str:
+def _identity_today(stored: Study, wanted: Study, experiment: Experiment) -> dict[str, Any]:
+    """A stored study's identity, with the default of each setting that was added since."""
+    defaults = plain(experiment.methods[wanted.optimizer].defaults(wanted.budget))
+    added = {key: value for key, value in defaults.items() if key in wanted.settings}
+    optimizer = stored.identity["optimizer"]
+    return {**stored.identity, "optimizer": optimizer | {"settings": added | optimizer["settings"]}}
+
+
+def _without_settings(study: Study) -> str:
+    return _text({**study.identity, "optimizer": study.identity["optimizer"] | {"settings": None}})
+
+
+def _text(identity: Mapping[str, Any]) -> str:
     return json.dumps(identity, sort_keys=True)
 
 
-def _refuse_twins(entries: list[Entry]) -> None:
-    seen: dict[str, Entry] = {}
-    for entry in entries:
-        if (twin := seen.setdefault(entry.id, entry)) is not entry:
-            raise InputError(
-                f"{twin.optimizer} on {twin.problem} and {entry.optimizer} on {entry.problem} "
-                "are the same studies under two names. Remove one"
-            )
+def _reread(
+    experiment: Experiment, store: Store, with_results: set[str]
+) -> tuple[dict[str, dict[str, str | None]], dict[str, list[str]]]:
+    """By a problem's name: the files that its trials have read as they are now, and the changes."""
+    now, changes = {}, defaultdict(list)
+    for problem in experiment.trial_problems(experiment.studies):
+        name = problem.info.name
+        if name in now:
+            continue
+        known = dict(store.reads.get(name, {})) if name in with_results else {}
+        if store.storage_url and name not in with_results:
+            for study in experiment.studies:
+                if experiment.problems[study.problem].info.name == name:
+                    known |= store.storage.reads.get(study.key, {})
+        now[name] = reads.current(problem.folder, known)
+        changes[name] = [f"problem: data: {f} changed" for f in known if known[f] != now[name][f]]
+    return now, changes
 
 
 def _differences(old: Any, new: Any, place: str = "") -> Iterator[str]:

@@ -2,25 +2,30 @@
 
 import errno
 import platform
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from threadpoolctl import threadpool_limits
 
-from hpo.errors import HpoError, InputError
-from hpo.results import Results
-from hpo.running import urls
-from hpo.running.experiment import read_experiment
-from hpo.running.mirror_process import Mirror
-from hpo.running.outputs import write_outputs
-from hpo.running.plan import Plan
+from hpo.errors import HpoError, InputError, at
+from hpo.experiment.file import Experiment, read_experiment
+from hpo.records import Study
+from hpo.running import payloads, plan
+from hpo.running.changes import reconcile
 from hpo.running.progress import Progress
-from hpo.running.store import Store
+from hpo.running.scheduler import schedule
+from hpo.store import urls
+from hpo.store.folder import Store
+from hpo.tracking.background import BackgroundSync
+from hpo.workers.executor import Executor
+from hpo.workers.inline import InlineExecutor
+
+if TYPE_CHECKING:
+    from hpo.results import Results
 
 MAX_WORKERS = 100_000
 _RECORDED_VERSIONS = ("swarm-hpo", "optuna", "ray", "mlflow", "numpy", "scikit-learn", "torch")
@@ -39,41 +44,42 @@ def run(
     wait_for_nodes: bool = False,
     quiet: bool = False,
     **keys: Any,
-) -> Results:
+) -> "Results":
     """Run what is missing of an experiment, and return all its results.
 
     `experiment` is a YAML file or a mapping. `keys` set or replace its top-level keys, as in
     `hpo.run(problems=["cec2020/d10"], optimizers=["ihba", "dbo"], budget=15_000)`.
     """
     out = Path(out).expanduser().resolve()
-    _check_options(out, workers)
+    _check_options(out, workers, address)
     urls.check(None if tracking_uri == urls.NOWHERE else tracking_uri, storage)
     parsed = read_experiment(experiment, keys)
-    progress = Progress(Console(quiet=quiet))
+    # A live bar would draw over a debugger's prompt.
+    progress = Progress(Console(quiet=quiet), live=workers != 0)
     store = Store(out / parsed.name, storage)
     if dry_run:
-        plan = Plan.make(parsed, store, keep_results)
-        plan.load()
-        progress.say("\n".join(plan.overview() + plan.parallelism()))
+        todo, _ = _plan(parsed, store, keep_results, progress)
+        progress.say("\n".join(plan.parallelism(parsed, todo)))
         return store.results()
     try:
         with store.exclusive():
-            plan = Plan.make(parsed, store, keep_results)
-            loaded = plan.load()
-            progress.say("\n".join(plan.overview()))
+            todo, loaded = _plan(parsed, store, keep_results, progress)
             if tracking_uri != urls.NOWHERE:
-                store.manifest.tracking_uri = tracking_uri and urls.without_password(tracking_uri)
-            store.manifest.versions = {name: version(name) for name in _RECORDED_VERSIONS}
-            store.manifest.versions["python"] = platform.python_version()
+                store.tracking_uri = tracking_uri and urls.without_password(tracking_uri)
+            store.versions = {name: version(name) for name in _RECORDED_VERSIONS}
+            store.versions["python"] = platform.python_version()
             store.save_manifest()
-            with closing(Mirror(store, tracking_uri, progress.say)) as mirror:
-                if plan.todo:
-                    _search(plan, loaded, progress, mirror, address, workers, wait_for_nodes)
-                mirror.start()
-                results = store.results()
-                write_outputs(results, store.manifest.official)
-                results.mlflow_url = mirror.finish()
-                return results
+            with closing(BackgroundSync(store, tracking_uri, progress.say)) as sync:
+                if todo:
+                    where = workers, address, wait_for_nodes
+                    with _executor(parsed, todo, progress, *where) as executor, progress:
+                        work = payloads.prepare(parsed, todo, loaded, executor, store, progress.say)
+                        # Any sooner, it would hold up Ray's start and miss the problems' notes.
+                        sync.start()
+                        with threadpool_limits(1):  # the cores belong to the workers
+                            schedule(parsed, work, executor, store, progress)
+                sync.start()
+                return _conclude(store, sync)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
@@ -83,9 +89,11 @@ def run(
         ) from None
 
 
-def _check_options(out: Path, workers: int | None) -> None:
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"workers must be from 1 to {MAX_WORKERS:,}; got {workers}")
+def _check_options(out: Path, workers: int | None, address: str | None) -> None:
+    if workers is not None and not 0 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be from 0 to {MAX_WORKERS:,}; got {workers}")
+    if workers == 0 and address:
+        raise InputError("--workers 0 runs trials in this process, so it cannot go with --address")
     if {"runtime_resources", "working_dir_files"} <= set(out.parts):
         raise InputError(
             "the results would lie in the job's working directory, which Ray deletes. "
@@ -93,40 +101,47 @@ def _check_options(out: Path, workers: int | None) -> None:
         )
 
 
-def _search(
-    plan: Plan,
-    loaded: dict[str, Any],
-    progress: Progress,
-    mirror: Mirror,
-    address: str | None,
-    workers: int | None,
-    wait_for_nodes: bool,
-) -> None:
-    from hpo.running import cluster
-    from hpo.running.pool import Pool
-    from hpo.running.scheduler import Scheduler
+def _plan(
+    experiment: Experiment, store: Store, keep_results: bool, progress: Progress
+) -> tuple[list[Study], dict[str, Any]]:
+    """The studies that are left to run, and the user's data for each of their problems."""
+    reconcile(experiment, store, keep_results)
+    todo, loaded = plan.unfinished(store), {}
+    for problem in experiment.trial_problems(todo):
+        with at(problem.label):
+            loaded[problem.label] = problem.workload.load()
+    progress.say("\n".join(plan.overview(experiment, store, todo)))
+    return todo, loaded
 
-    store, problems = plan.store, plan.trial_problems
-    cpus = max((p.options.cpus or p.workload.resources()[0] for p in problems), default=1)
-    with ExitStack() as stack:
-        local = stack.enter_context(cluster.connect(address, workers, cpus))
-        pool = stack.enter_context(closing(Pool(local, workers, progress.say)))
-        progress.say(f"Ray: {cluster.describe(pool.nodes)}{' (local)' * local}.")
-        scheduler = Scheduler(pool, store, progress, wait_for_nodes)
-        for problem in [*problems, *[None] * plan.has_benchmarks]:
-            scheduler.place(problem)
-        stack.enter_context(progress)
-        for problem in problems:
-            notes = tuple(scheduler.prepare(problem, loaded.pop(problem.label)))
-            for note in notes:
-                progress.say(f"{problem.label}: {note}")
-            for entry in filter(lambda e: e.problem == problem.label, store.manifest.entries):
-                entry.info = replace(entry.info, notes=notes)
-        store.save_manifest()
-        for study, pairing in plan.todo:
-            scheduler.add(study, pairing)
-        # The cores belong to the workers.
-        stack.enter_context(threadpool_limits(1))
-        # Any sooner, it would hold up Ray's start and miss the problems' notes.
-        mirror.start()
-        scheduler.run(plan.proven)
+
+@contextmanager
+def _executor(
+    experiment: Experiment,
+    todo: Sequence[Study],
+    progress: Progress,
+    workers: int | None,
+    address: str | None,
+    wait_for_nodes: bool,
+) -> Iterator[Executor]:
+    if workers == 0:
+        yield InlineExecutor()
+        return
+    from hpo.workers.cluster import connect  # brings Ray
+    from hpo.workers.ray_executor import RayExecutor
+
+    cpus = max((problem.cpus for problem in experiment.trial_problems(todo)), default=1)
+    with (
+        connect(address, workers, cpus) as local,
+        closing(RayExecutor(local, workers, wait_for_nodes, progress.say)) as executor,
+    ):
+        yield executor
+
+
+def _conclude(store: Store, sync: BackgroundSync) -> "Results":
+    """Write the derived files, and wait until MLflow has everything."""
+    from hpo.report import outputs  # brings pandas and SciPy
+
+    results = store.results()
+    outputs.write(results, official=store.official)
+    results.mlflow_url = sync.finish()
+    return results

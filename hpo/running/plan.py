@@ -1,104 +1,65 @@
-"""What a run has to do, given what its folder already holds."""
+"""What a run has left to do, and the lines that tell the user so."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
-from hpo.analysis.text import count
-from hpo.errors import at
+from hpo.experiment.file import Experiment
 from hpo.records import Study
-from hpo.running.changes import reconcile
-from hpo.running.experiment import Experiment, Pairing
-from hpo.running.problems import TrialProblem
-from hpo.running.store import Store
+from hpo.store.folder import Store
+from hpo.text import count
 
 
-@dataclass
-class Plan:
-    experiment: Experiment
-    store: Store
-    todo: list[tuple[Study, Pairing]]
-    """Seed by seed, so that a run stopped early has every optimizer on the same seeds."""
+def unfinished(store: Store) -> list[Study]:
+    """The studies to run, seed by seed, so that a run stopped early can compare all optimizers."""
+    turns: Counter[str] = Counter()
+    by_turn = defaultdict(list)
+    for study in store.studies:
+        turns[study.id] += 1
+        if not store.is_done(study):
+            by_turn[turns[study.id]].append(study)
+    return [study for turn in sorted(by_turn) for study in by_turn[turn]]
 
-    @classmethod
-    def make(cls, experiment: Experiment, store: Store, keep_results: bool) -> "Plan":
-        store.manifest = reconcile(experiment, store, keep_results)
-        todo = [
-            (turn, study, pairing)
-            for entry, pairing in zip(store.manifest.entries, experiment.pairings, strict=False)
-            for turn, study in enumerate(entry.studies())
-            if not store.is_done(study)
-        ]
-        return cls(experiment, store, [item[1:] for item in sorted(todo, key=lambda item: item[0])])
 
-    @property
-    def trial_problems(self) -> list[TrialProblem]:
-        problems = {pairing.problem.label: pairing.problem for _, pairing in self.todo}
-        return [problem for problem in problems.values() if isinstance(problem, TrialProblem)]
+def overview(experiment: Experiment, store: Store, todo: Sequence[Study]) -> list[str]:
+    """The size of the experiment, and what of it is stored already."""
+    studies = store.studies
+    lines = [
+        f"{experiment.name}: {count(len(experiment.problems), 'problem')}, "
+        f"{count(len(experiment.methods), 'optimizer')}, {_studies(len(studies))}, "
+        f"{count(sum(study.budget for study in studies), 'trial')}."
+    ]
+    if done := len(studies) - len(todo):
+        lines.append(f"Already finished: {_studies(done)}.")
+    if stored := sum(trial.finished for study in todo for trial in store.trials(study)):
+        lines.append(f"Continuing from {count(stored, 'stored trial')} of unfinished studies.")
+    if store.earlier:
+        compared, names = {study.id for study in studies}, {}
+        for study in store.earlier:
+            name = f"{study.optimizer} on {study.problem}"
+            names[study.id] = f"further seeds of {name}" if study.id in compared else name
+        shown = ", ".join(list(names.values())[:3]) + (", ..." if len(names) > 3 else "")
+        lines.append(
+            f"Kept, but not part of this comparison: {_studies(len(store.earlier))} ({shown}). "
+            "They return when --problem, --optimizer and --seeds, or the file, name them."
+        )
+    return lines + (experiment.warnings if todo else [])
 
-    @property
-    def has_benchmarks(self) -> bool:
-        return any(pairing.problem.info.benchmark for _, pairing in self.todo)
 
-    @property
-    def proven(self) -> set[str]:
-        """The problems of which some trial is stored."""
-        return {
-            entry.problem
-            for entry in self.store.manifest.entries
-            if not entry.info.benchmark
-            and any(map(self.store.has_results, entry.studies(earlier=True)))
-        }
+def parallelism(experiment: Experiment, todo: Sequence[Study]) -> list[str]:
+    """Per problem, what is left and how many workers it can keep busy."""
+    if not todo:
+        return ["Nothing is left to run."]
+    by_problem = defaultdict(list)
+    for study in todo:
+        by_problem[study.problem].append(study)
+    widths = {label: sum(map(experiment.width, own)) for label, own in by_problem.items()}
+    lines = [
+        f"  {label}: {_studies(len(own))}, {count(sum(s.budget for s in own), 'trial')}, "
+        f"up to {widths[label]:,} at once"
+        for label, own in by_problem.items()
+    ]
+    return [*lines, f"This can keep up to {count(sum(widths.values()), 'worker')} busy."]
 
-    def load(self) -> dict[str, Any]:
-        """The user's data for each problem that has work left."""
-        loaded = {}
-        for problem in self.trial_problems:
-            with at(problem.label):
-                loaded[problem.label] = problem.workload.load()
-        return loaded
 
-    def overview(self) -> list[str]:
-        pairings = self.experiment.pairings
-        studies = sum(len(pairing.seeds) for pairing in pairings)
-        evaluations = sum(pairing.budget * len(pairing.seeds) for pairing in pairings)
-        lines = [
-            f"{self.experiment.name}: {count(len(self.experiment.problems), 'problem')}, "
-            f"{count(len({pairing.optimizer for pairing in pairings}), 'optimizer')}, "
-            f"{count(studies, 'study', 'studies')}, {count(evaluations, 'trial')}."
-        ]
-        if done := studies - len(self.todo):
-            lines.append(f"Already finished: {count(done, 'study', 'studies')}.")
-        begun = (self.store.trials(s) for s, p in self.todo if not p.problem.info.benchmark)
-        if stored := sum(trial.state.is_finished() for trials in begun for trial in trials):
-            lines.append(f"Continuing from {count(stored, 'stored trial')} of unfinished studies.")
-        left_out = [entry for entry in self.store.manifest.entries if entry.earlier_seeds]
-        if left_out:
-            kept = sum(len(entry.earlier_seeds) for entry in left_out)
-            names = [
-                "further seeds of " * bool(entry.seeds) + f"{entry.optimizer} on {entry.problem}"
-                for entry in left_out
-            ]
-            lines.append(
-                f"Kept, but not part of this comparison: {count(kept, 'study', 'studies')} "
-                f"({', '.join(names[:3])}{', ...' * (len(names) > 3)}). "
-                "They return when --problem, --optimizer and --seeds, or the file, name them."
-            )
-        return lines
-
-    def parallelism(self) -> list[str]:
-        """Per problem, what is left and how many workers it can keep busy."""
-        if not self.todo:
-            return ["Nothing is left to run."]
-        totals: dict[str, list[int]] = {}
-        for study, pairing in self.todo:
-            problem = pairing.problem
-            width = 1 if problem.info.benchmark else pairing.width
-            total = totals.setdefault(problem.label, [0, 0, 0])
-            total[:] = total[0] + 1, total[1] + study.budget, total[2] + width
-        lines = [
-            f"  {label}: {count(studies, 'study', 'studies')}, {count(trials, 'trial')}, "
-            f"up to {width:,} at once"
-            for label, (studies, trials, width) in totals.items()
-        ]
-        widest = sum(total[2] for total in totals.values())
-        return [*lines, f"This can keep up to {count(widest, 'worker')} busy."]
+def _studies(n: int) -> str:
+    return count(n, "study", "studies")

@@ -16,7 +16,7 @@ _FAILURES_SHOWN = 3
 
 @dataclass
 class _Tally:
-    """Jobs that cost about the same."""
+    """The counts of a group of jobs that cost about the same."""
 
     left: int = 0
     done: int = 0
@@ -24,8 +24,10 @@ class _Tally:
 
 
 class Progress:
-    def __init__(self, console: Console) -> None:
-        self._console = console
+    """All that a run prints. Without `live`, a terminal too gets lines in place of a bar."""
+
+    def __init__(self, console: Console, live: bool) -> None:
+        self._console, self._live = console, live and console.is_terminal
         self._tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
         self._benchmarks: set[str] = set()
         self._said: set[str] = set()
@@ -37,17 +39,17 @@ class Progress:
             progress.TextColumn("{task.description}", markup=False),
             console=console,
             transient=True,
-            disable=not console.is_terminal,
+            disable=not self._live,
         )
         self._task = self._bar.add_task("Starting workers", total=None)
 
     def __enter__(self) -> "Progress":
-        if self._console.is_terminal:
+        if self._live:
             self._bar.start()
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._console.is_terminal:
+        if self._live:
             self._bar.stop()
 
     def say(self, text: str) -> None:
@@ -59,7 +61,7 @@ class Progress:
             self.say(text)
 
     def expect(self, study: Study, trials: int | None, final: bool) -> None:
-        """`trials` is None for a benchmark study, which is one job."""
+        """Count a study's jobs as left. `trials` is None for a benchmark, which is one job."""
         self._studies += 1
         if trials is None:
             self._benchmarks.add(study.problem)
@@ -84,25 +86,27 @@ class Progress:
 
     def draw(self, busy: int) -> None:
         now = time.monotonic()
-        if now - self._drawn_at < (0.2 if self._console.is_terminal else _LINE_SECONDS):
+        if now - self._drawn_at < (0.2 if self._live else _LINE_SECONDS):
             return
         self._drawn_at = now
         trials = [tally for (_, kind), tally in self._tallies.items() if kind == "trial"]
         done, left = sum(tally.done for tally in trials), sum(tally.left for tally in trials)
         share = self._share_done()
         parts = [f"{self._studies_done:,}/{self._studies:,} studies"]
-        parts += [f"{done:,}/{done + left:,} trials"] * bool(trials)
-        parts += [f"{self._failed:,} failed"] * bool(self._failed)
-        parts += [f"{busy} running"]
+        if trials:
+            parts.append(f"{done:,}/{done + left:,} trials")
+        if self._failed:
+            parts.append(f"{self._failed:,} failed")
+        parts.append(f"{busy} running")
         # Trials say nothing of how long the final fits after them take.
         foreseeable = any(tally.left and tally.done for tally in self._tallies.values())
         if share and self._first_start and foreseeable:
             # Up to the last result, or the estimate would grow while a long job runs.
             remaining = round((self._last_end - self._first_start) * (1 - share) / share)
             unseen = any(tally.left and not tally.done for tally in self._tallies.values())
-            parts.append(f"{'roughly ' * unseen}{timedelta(seconds=remaining)} left")
+            parts.append(f"{'roughly ' if unseen else ''}{timedelta(seconds=remaining)} left")
         self._bar.update(self._task, total=1, completed=share, description=", ".join(parts))
-        if not self._console.is_terminal:
+        if not self._live:
             self.say(", ".join(parts))
 
     def _tally(self, study: Study, final: bool) -> _Tally:
@@ -111,7 +115,7 @@ class Progress:
         return self._tallies[study.problem, "final" if final else "trial"]
 
     def _share_done(self) -> float:
-        """Of the workers' time. Jobs of a kind not yet seen count as average ones."""
+        """The share of the workers' time that is spent. Unseen kinds of job count as average."""
         tallies = self._tallies.values()
         spent, done = sum(t.seconds for t in tallies), sum(t.done for t in tallies)
         if not spent:

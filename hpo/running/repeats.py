@@ -1,44 +1,47 @@
 """On a deterministic problem, a study evaluates each configuration once."""
 
-from collections import deque
+import time
 from dataclasses import replace
 
-from optuna.trial import TrialState
-
-from hpo.samplers.method import Outcome, Space
-from hpo.workload import Params
+from hpo.trial import Trial
 
 
 class Repeats:
-    """A repeat waits for the first trial of its configuration, so timing cannot change who pays."""
+    """A study's results by configuration.
+
+    A repeat waits for the first trial of its configuration, so timing cannot change which runs.
+    """
 
     def __init__(self) -> None:
-        self._results: dict[str, Outcome] = {}
-        self._waiting: dict[str, deque[int]] = {}
+        self._results: dict[str, Trial] = {}
+        self._waiting: dict[str, list[Trial]] = {}
 
-    def claim(self, number: int, params: Params) -> Outcome | bool:
-        """The result to reuse, or else whether this trial runs now."""
-        key = _key(params)
-        if result := self._results.get(key):
-            return replace(result, number=number, reused=result.number)
+    def claim(self, proposal: Trial) -> Trial | None:
+        """The proposal if it is to run, a finished trial if it repeats one, or None if it waits."""
+        key = _key(proposal)
+        if first := self._results.get(key):
+            now = time.time()
+            return replace(
+                first, number=proposal.number, reused=first.number, started=now, seconds=0
+            )
         if key in self._waiting:
-            self._waiting[key].append(number)
-            return False
-        if params:  # without any, the worker draws them
-            self._waiting[key] = deque()
-        return True
+            self._waiting[key].append(proposal)
+            return None
+        if proposal.params:  # without any, the worker draws them
+            self._waiting[key] = []
+        return proposal
 
-    def settle(self, outcome: Outcome, params: Params, offered: Space) -> list[int]:
-        """Learn what became of `params`. Gives the trials that waited for it, to claim again."""
+    def settle(self, proposal: Trial, result: Trial) -> list[Trial]:
+        """Note what became of a proposal. Gives those that waited for it, to claim again."""
         as_proposed = all(
-            offered.get(name) == distribution or distribution.single()
-            for name, distribution in outcome.distributions.items()
+            proposal.distributions.get(name) == distribution or distribution.single()
+            for name, distribution in result.distributions.items()
         )
         # A failure may have been a time-out or a full memory, so it is no result.
-        if params and as_proposed and outcome.state != TrialState.FAIL:
-            self._results.setdefault(_key(params), outcome)
-        return list(self._waiting.pop(_key(params), ()))
+        if proposal.params and as_proposed and result.state != "FAIL":
+            self._results.setdefault(_key(proposal), result)
+        return self._waiting.pop(_key(proposal), [])
 
 
-def _key(params: Params) -> str:
-    return repr(sorted(params.items()))
+def _key(trial: Trial) -> str:
+    return repr(sorted(trial.params.items()))

@@ -1,187 +1,96 @@
 """One loop that keeps many studies in flight, so that no study's wait idles a worker."""
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from operator import attrgetter
-from pathlib import Path
-from typing import Any
 
-import cloudpickle
-import ray
-from optuna.trial import TrialState
-
-from hpo.errors import HpoError, at
-from hpo.loading import Source
+from hpo.experiment.file import Experiment
+from hpo.experiment.problems import BenchmarkProblem, TrialProblem
 from hpo.records import Study
-from hpo.running import calls, cluster, shipping
-from hpo.running.calls import Failure
-from hpo.running.cluster import Shape
-from hpo.running.experiment import Pairing
-from hpo.running.pool import Job, Pool
-from hpo.running.problems import TrialProblem
+from hpo.running import early_failures
 from hpo.running.progress import Progress
-from hpo.running.shipping import Kit
-from hpo.running.store import Store
-from hpo.running.studies import BenchmarkRun, Run
-from hpo.running.trial_run import Probation, TrialRun
+from hpo.running.study_run import BenchmarkRun, StudyRun
+from hpo.running.trial_run import TrialRun
+from hpo.store.folder import Store
+from hpo.workers.executor import Executor, Job
+from hpo.workers.payload import Payload, WorkerKind
 
 _STUDIES_IN_FLIGHT = 64
 _TICK_SECONDS = 0.1
 
 
-@dataclass
-class _Queue:
-    """The studies that need workers of one shape."""
+def schedule(
+    experiment: Experiment,
+    todo: Sequence[tuple[Study, Payload]],
+    executor: Executor,
+    store: Store,
+    progress: Progress,
+) -> None:
+    """Run these studies to their end."""
+    with_trials = {p.label: p for p in experiment.problems.values() if isinstance(p, TrialProblem)}
+    proven = {
+        s.problem for s in store.all_studies if s.problem in with_trials and store.has_results(s)
+    }
+    unproven: dict[str, early_failures.Held] = {label: [] for label in with_trials.keys() - proven}
 
-    pending: deque[Callable[[], Run]] = field(default_factory=deque)
-    active: list[Run] = field(default_factory=list)
+    def start(item: tuple[Study, Payload]) -> StudyRun:
+        problem = experiment.problems[item[0].problem]
+        if isinstance(problem, BenchmarkProblem):
+            return BenchmarkRun(*item, store, progress, problem.benchmark)
+        return TrialRun(*item, store, progress, experiment, unproven)
 
-    def next_job(self) -> Job | None:
-        """The study with the most rounds to go comes first, or it would be left to end alone."""
-        while self.pending and len(self.active) < _STUDIES_IN_FLIGHT:
-            self.active.append(self.pending.popleft()())
-        self.active.sort(key=attrgetter("rounds_left"), reverse=True)
-        job = next(filter(None, (run.next_job() for run in self.active)), None)
-        self.active = [run for run in self.active if not run.over]
-        if job:
-            return job
-        while self.pending:
-            self.active.append(self.pending.popleft()())
-            if job := self.active[-1].next_job():
-                return job
-        return None
+    by_kind = defaultdict(list)
+    for study, payload in todo:
+        by_kind[payload.kind].append((study, payload))
+        if problem := with_trials.get(study.problem):
+            left = study.budget - sum(trial.finished for trial in store.trials(study))
+            progress.expect(study, left, problem.has_final_fit)
+        else:
+            progress.expect(study, None, False)
+    # Scarce GPU nodes go to the work that needs them, before other work takes their CPUs.
+    kinds = sorted(by_kind, key=lambda kind: -kind[1])
+    pending = {kind: map(start, by_kind[kind]) for kind in kinds}
+    active: dict[WorkerKind, list[StudyRun]] = {kind: [] for kind in kinds}
 
-
-class Scheduler:
-    def __init__(self, pool: Pool, store: Store, progress: Progress, wait_for_nodes: bool) -> None:
-        self._pool, self._store, self._progress = pool, store, progress
-        self._wait_for_nodes = wait_for_nodes
-        self._queues: dict[Shape, _Queue] = defaultdict(_Queue)
-        self._kits: dict[tuple[str, str], Kit] = {}
-        self._shapes: dict[str, Shape] = {}
-        self._probations: dict[str, Probation] = {}
-
-    def place(self, problem: TrialProblem | None) -> None:
-        """Choose the workers' shape, and say at once if no node can hold it."""
-        shape, label, nodes = Shape(), "the benchmarks", self._pool.nodes
-        if problem:
-            label, options = problem.label, problem.options
-            cpus, gpus = problem.workload.resources()
-            folder = problem.source.file.parent if problem.source.file else None
-            shape = Shape(
-                options.cpus or cpus, gpus if options.gpus is None else options.gpus, folder
-            )
-            if options.gpus is None and not cluster.slots(shape, nodes):
-                shape = shape._replace(gpus=0)
-            self._shapes[label] = shape
-        if not cluster.slots(shape, nodes):
-            offered = "; ".join(sorted({cluster.totals([node]) for node in nodes}))
-            text = f"{label}: a worker needs {shape}, but no node has that (they have {offered})."
-            if self._pool.local:
-                raise HpoError(f"{text} Lower `cpus` or `gpus`, or use a cluster with --address")
-            if not self._wait_for_nodes:
-                raise HpoError(f"{text} If the autoscaler can add one, use --wait-for-nodes")
-            self._progress.say(f"{text} Waiting for one to join.")
-
-    def prepare(self, problem: TrialProblem, loaded: Any) -> list[str]:
-        """Make the problem's data, and return its description."""
-        # The folder of the user's code goes along, unless `files` says what is needed.
-        own = problem.source.roots
-        with at(problem.label):
-            kit = self._kit(problem.source, problem.identity["code"], None, problem.files or own)
-            kit = replace(kit, folder=problem.folder if own else None)
-            shape = self._shapes[problem.label]._replace(cpus=1, gpus=0)
-            data = problem.workload.prepare(loaded, partial(self._map, shape, kit))
-        payload = ray.put((problem.workload, data))
-        self._kits["problem", problem.label] = replace(kit, key=payload.hex(), payload=payload)
-        self._probations[problem.label] = Probation(problem.options.give_up_after)
-        return problem.workload.describe(data)
-
-    def add(self, study: Study, pairing: Pairing) -> None:
-        problem, shared = pairing.problem, (self._store, self._progress)
-        if isinstance(problem, TrialProblem):
-            kit, probation = self._kits["problem", problem.label], self._probations[problem.label]
-            finished = sum(t.state != TrialState.WAITING for t in self._store.storage.trials(study))
-            self._progress.expect(study, study.budget - finished, problem.has_final_fit)
-            start = partial(TrialRun, probation, study, pairing, kit, *shared)
-            self._queues[self._shapes[problem.label]].pending.append(start)
+    ticked_at = 0.0
+    while True:
+        for kind in kinds:
+            while executor.room(kind) > 0 and (job := _next_job(pending[kind], active[kind])):
+                executor.submit(job)
+            if not active[kind]:
+                executor.release(kind)
+        for label, held in unproven.items():
+            if held and (executor.empty or _hopeless(with_trials[label], held, active)):
+                raise early_failures.give_up(label, held, store.folder / "failures.log")
+        if executor.empty:
             return
-        if ("optimizer", pairing.optimizer) not in self._kits:
-            method = pairing.method
-            self._kits["optimizer", pairing.optimizer] = self._kit(
-                method.source, pairing.code, method
-            )
-        kit = self._kits["optimizer", pairing.optimizer]
-        self._progress.expect(study, None, False)
-        self._queues[Shape()].pending.append(partial(BenchmarkRun, study, pairing, kit, *shared))
-
-    def run(self, proven: set[str]) -> None:
-        """`proven` are the problems with stored results."""
-        for label, probation in self._probations.items():
-            probation.passed = label in proven
-        # Scarce GPU nodes go to the work that needs them, before other work takes their CPUs.
-        queues = dict(sorted(self._queues.items(), key=lambda item: -item[0].gpus))
-        ticked_at = 0.0
-        while True:
-            for shape, queue in queues.items():
-                while self._pool.room(shape) > 0 and (job := queue.next_job()):
-                    self._pool.submit(shape, job)
-                if not (queue.active or queue.pending):
-                    self._pool.release(shape)
-            self._give_up_if_hopeless()
-            if self._pool.empty:
-                return
-            self._pool.step()
-            if time.monotonic() - ticked_at > _TICK_SECONDS:
-                ticked_at = time.monotonic()
-                self.checkpoint()
-                self._progress.draw(self._pool.busy)
-
-    def checkpoint(self) -> None:
-        if self._probations:
-            self._store.storage.sync()
-        for queue in self._queues.values():
-            for run in queue.active:
+        executor.step()
+        if time.monotonic() - ticked_at > _TICK_SECONDS:
+            ticked_at = time.monotonic()
+            store.storage.sync()
+            for run in chain(*active.values()):
                 run.checkpoint()
+            progress.draw(executor.busy)
 
-    def _give_up_if_hopeless(self) -> None:
-        for label, probation in self._probations.items():
-            stuck = self._pool.empty or (probation.closed and not probation.running)
-            if stuck and probation.errors and not probation.passed:
-                log = self._store.folder / "failures.log"
-                log.write_text("\n\n".join(probation.errors) + "\n", encoding="utf-8")
-                raise HpoError(
-                    f"the first {len(probation.errors)} trials of {label} all failed. "
-                    f"The first, with {probation.errors[0]}\n"
-                    f"All are in {log}. Fix the cause and run the same command again."
-                )
 
-    def _kit(
-        self, source: Source | None, code: dict[str, str], payload: Any, files: Iterable[Path] = ()
-    ) -> Kit:
-        shipped = {} if self._pool.local else shipping.files_to_ship(source, files)
-        reference = ray.put(payload)
-        bundle = shipping.pack(shipped) if shipped else None
-        return Kit(reference.hex(), reference, source, code, None, bundle)
+def _next_job(pending: Iterator[StudyRun], active: list[StudyRun]) -> Job | None:
+    """A job of the study with the most rounds to go, which would else be left to end alone."""
+    active += islice(pending, max(_STUDIES_IN_FLIGHT - len(active), 0))
+    active.sort(key=attrgetter("rounds_left"), reverse=True)
+    job = next(filter(None, (run.next_job() for run in active)), None)
+    active[:] = [run for run in active if not run.over]
+    while job is None and (run := next(pending, None)):
+        active.append(run)
+        job = run.next_job()
+    return job
 
-    def _map(
-        self, shape: Shape, kit: Kit, function: Callable[[Any], Any], items: Iterable[Any]
-    ) -> list[Any]:
-        results: dict[int, Any] = {}
 
-        def done(number: int, result: Any, seconds: float) -> None:
-            if isinstance(result, Failure):
-                raise HpoError(f"preparing the data failed:\n{result.text}")
-            results[number] = result
-
-        for number, item in enumerate(items):
-            while self._pool.room(shape) <= 0:
-                self._pool.step()
-            call = partial(calls.apply, cloudpickle.dumps((function, item)))
-            self._pool.submit(shape, Job(kit, call, partial(done, number)))
-        while not self._pool.empty:
-            self._pool.step()
-        return [results[number] for number in range(len(results))]
+def _hopeless(
+    problem: TrialProblem, held: early_failures.Held, active: Mapping[WorkerKind, list[StudyRun]]
+) -> bool:
+    """Whether to give up. Trials that still run may be slow because they are the sound ones."""
+    runs = (run for run in chain(*active.values()) if run.study.problem == problem.label)
+    running = any(run.running for run in runs)
+    return not running and early_failures.too_many(held, problem.give_up_after)

@@ -2,221 +2,202 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from optuna.distributions import CategoricalDistribution
-from optuna.trial import TrialState
 
-from hpo.optimizers.base import settled
-from hpo.records import Record, Trace
-from hpo.running import calls, reads, study_files
-from hpo.running.calls import Evaluated, Failure, Fitted
-from hpo.running.pool import Job
-from hpo.running.problems import TrialProblem
+from hpo.experiment.file import Experiment
+from hpo.experiment.problems import TrialProblem
+from hpo.history import History
+from hpo.records import Record, Study
+from hpo.running import early_failures
+from hpo.running.progress import Progress
 from hpo.running.repeats import Repeats
-from hpo.running.studies import Run
-from hpo.samplers.method import Outcome, Space
-from hpo.workload import Params
+from hpo.running.study_run import StudyRun
+from hpo.search.pruning import Pruning
+from hpo.store import study_files
+from hpo.store.folder import Store
+from hpo.trial import Trial
+from hpo.usercode import reads
+from hpo.workers import calls
+from hpo.workers.executor import Failure, Job
+from hpo.workers.payload import Payload
 
 _CHECKPOINT_SECONDS = 20.0
 
 
-@dataclass
-class Probation:
-    """Until a problem's first trial succeeds, its failures are held back from the record.
+class TrialRun(StudyRun):
+    """Hands out a job per trial, then one for the final fit. Stored trials are only replayed."""
 
-    So a run that stops on a mistake leaves nothing to clear away once the mistake is fixed.
-    """
-
-    limit: int
-    passed: bool = False
-    running: int = 0
-    errors: list[str] = field(default_factory=list)
-    points: set[str] = field(default_factory=set)
-    held: list[Callable[[], None]] = field(default_factory=list)
-
-    @property
-    def closed(self) -> bool:
-        """No more trials start. Those running may be slow because they are the sound ones."""
-        # Optimizers with one seed start from the same points, but a small space has few.
-        enough = len(self.points) >= self.limit or len(self.errors) >= 5 * self.limit
-        return enough and not self.passed
-
-    def admit(self, params: Params, error: str | None, record: Callable[[], None]) -> None:
-        self.held.append(record)
-        if error is None:
-            self.passed = True
-        elif not self.passed:
-            self.errors.append(f"{params}\n{error}")
-            self.points.add(repr(params or len(self.errors)))
-        while self.passed and self.held:
-            self.held.pop(0)()
-
-
-class TrialRun(Run):
-    """A job per trial, then one for the final fit."""
-
-    def __init__(self, probation: Probation, *args: Any) -> None:
-        super().__init__(*args)
-        problem, study = self.pairing.problem, self.study
+    def __init__(
+        self,
+        study: Study,
+        payload: Payload,
+        store: Store,
+        progress: Progress,
+        experiment: Experiment,
+        unproven: dict[str, early_failures.Held],
+    ) -> None:
+        super().__init__(study, payload, store, progress)
+        problem = experiment.problems[study.problem]
         assert isinstance(problem, TrialProblem)
-        self.problem, self.probation, self.direction = problem, probation, problem.info.direction
-        self._search = self.pairing.method.search(
-            problem.space, self.direction, study.budget, study.seed
-        )
-        self._stored = list(self.store.storage.trials(study))
-        self._open: dict[int, tuple[Params, Space]] = {}  # asked for, and not yet recorded
-        self._runnable: deque[int] = deque()
-        self._repeats = Repeats() if problem.deterministic else None
+        self._problem, self._unproven = problem, unproven
+        self._history = History(problem.info.goal, problem.space or {}, problem.space is None)
         self._by_run = problem.space is None and not study.reference
-        self._asked = self._recorded = 0
-        self._waiting = False
-        self._width = self._guarded(lambda: self.pairing.width)
-        self.rounds_left = (study.budget - len(self._stored)) / (self._width or 1)
+        self._pruning = Pruning(study.pruning) if study.pruning else None
+        self._repeats = Repeats() if problem.deterministic else None
+        self._stored = store.trials(study)
+        self._open: dict[int, Trial] = {}  # proposed, and not yet stored
+        self._ready: deque[Trial] = deque()
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
+        with self._optimizer_errors():
+            method = experiment.methods[study.optimizer]
+            self._search, self._pace = method.start(self._history, study.budget, study.seed)
+            self._width = experiment.width(study)
+            self.rounds_left = (study.budget - len(self._stored)) / self._width
 
     def next_job(self) -> Job | None:
-        if self._waiting or self.over or self.probation.closed:
+        held = self._unproven.get(self.study.problem)
+        if held and early_failures.too_many(held, self._problem.give_up_after):
             return None
-        job = self._next_trial()
-        self._waiting = job is None
-        if job or self.over or self._recorded < self.study.budget:
-            return job
-        self._waiting = True
-        return self._final_fit()
+        while not self.over and (self._ready or self._ask()):
+            if not self._ready:
+                continue
+            proposal = self._ready.popleft()
+            trial = self._repeats.claim(proposal) if self._repeats else proposal
+            if trial and trial.finished:
+                self._ended(trial, 0.0)
+            elif trial:
+                return self._job(trial)
+        all_stored = self._history.settled == self.study.budget and not self._open
+        return self._final_fit() if all_stored and not (self.over or self.running) else None
 
-    def _guarded(self, step: Callable[[], Any]) -> Any:
-        """An optimizer that raises ends its own study. Only its calls belong in `step`."""
+    def checkpoint(self) -> None:
+        started = time.monotonic()
+        none_stored = len(self._open) == len(self._history.trials)
+        if self.over or none_stored or started < self._next_checkpoint:
+            return
+        if record := self._record():
+            self.store.save(self.study, study_files.encode(record))
+        # The cost grows with the study, so the interval does too.
+        cost = time.monotonic() - started
+        self._next_checkpoint = started + max(_CHECKPOINT_SECONDS, 2000 * cost)
+
+    @contextmanager
+    def _optimizer_errors(self) -> Iterator[None]:
+        """End this study alone if its optimizer raises. Only calls of that belong inside."""
         try:
-            return step()
+            yield
         except Exception as error:
-            record = self.store.record(self.study, benchmark=False)
-            self._end(study_files.encode(replace(record, error=Failure.of(error).text)))
-            return None
+            record = replace(self.store.record(self.study), error=Failure.of(error).text)
+            self._end(study_files.encode(record))
 
-    def _next_trial(self) -> Job | None:
-        while not self._runnable and not self.over and (asked := self._ask()):
-            self._take(*asked)
-        if not self._runnable or self.over:
-            return None
-        number, pruning = self._runnable.popleft(), self.pairing.pruning
-        params, space = self._open[number]
-        self.probation.running += 1
-        learned = space if self._by_run else None
-        judge = pruning.judge(number, self.direction, self._search.outcomes) if pruning else None
-        given = self.problem.constants | params
-        call = partial(calls.evaluate, self.study.seed, number, given, learned, judge)
-        return Job(self.kit, call, partial(self._evaluated, number), self.problem.options.timeout)
-
-    def _ask(self) -> tuple[int, Params, Space] | None:
-        pruning = self.pairing.pruning
-        if pruning and len(self._search.outcomes) < settled(self._asked, pruning.parallel):
-            return None
-        return self._guarded(self._search.ask)
-
-    def _take(self, number: int, params: Params, space: Space) -> None:
-        self._asked = number + 1
+    def _ask(self) -> bool:
+        """Take the search's next proposal: replay it if it is stored, or else make it ready."""
+        number, proposal = len(self._history.trials), None
+        if self._pruning and self._history.settled < self._pruning.window.visible(number):
+            return False
+        with self._optimizer_errors():
+            proposal = self._search.ask(self._pace)
+        if proposal is None:
+            return False
         if self.study.reference:
-            params = self.problem.constants | params
+            params = self._problem.constants | proposal.params
             space = {name: CategoricalDistribution([value]) for name, value in params.items()}
-        if number < len(self._stored):
-            stored = self._stored[number]
-            known = (stored.params, stored.distributions) if stored.params else (params, space)
-            if stored.state.is_finished():
-                self._recorded += 1
-                # A stored trial lacks the inactive parameters of its proposal.
-                self._tell(Outcome.of(stored), *((params, space) if self._by_run else known))
-                return
-            params, space = known
-        self._open[number] = params, space
-        self.rounds_left = (self.study.budget - number - 1) / self._width
-        self._route(number)
+            proposal = Trial(number, params, space)
+        stored = self._stored[number] if number < len(self._stored) else None
+        # Where the objective defines the space, a stored trial lacks its inactive parameters.
+        if stored and stored.params and not self._by_run:
+            proposal = Trial(number, stored.params, stored.distributions)
+        if stored and stored.finished:
+            self._tell(proposal, stored)
+        else:
+            self._open[number] = proposal
+            self._ready.append(proposal)
+            self.rounds_left = (self.study.budget - number - 1) / self._width
+        return True
 
-    def _route(self, number: int) -> None:
-        """Queue a trial, unless it repeats an earlier one."""
-        claim = self._repeats.claim(number, self._open[number][0]) if self._repeats else True
-        if isinstance(claim, Outcome):
-            assert claim.reused is not None
-            first = self.store.storage.trial(self.study, claim.reused)
-            self._ended(claim, Evaluated(user_attrs=first.user_attrs))
-        elif claim:
-            self._runnable.append(number)
+    def _job(self, proposal: Trial) -> Job:
+        self.running += 1
+        # A worker needs the ranges only to tell whether the objective asks for the same.
+        ranges = proposal.distributions if self._by_run else {}
+        trial = Trial(proposal.number, self._problem.constants | proposal.params, ranges)
+        view = self._pruning.view(trial.number, self._history) if self._pruning else None
+        call = partial(calls.evaluate, trial, self.study.seed, self._by_run, view)
+        return Job(self.payload, call, partial(self._evaluated, proposal), self._problem.timeout)
 
-    def _evaluated(self, number: int, result: Evaluated | Failure, seconds: float) -> None:
-        self.probation.running -= 1
+    def _evaluated(
+        self, proposal: Trial, result: tuple[Trial, reads.Touched] | Failure, seconds: float
+    ) -> None:
+        self.running -= 1
         if isinstance(result, Failure):
-            result = Evaluated(error=result.text, started=time.time() - seconds, seconds=seconds)
-        used = result.suggested or self._open[number]
-        outcome = Outcome(number, TrialState[result.state], result.value, *used, *result.reported)
-        if self.pairing.pruning and outcome.state == TrialState.COMPLETE and not outcome.progress:
+            began = time.time() - seconds
+            trial = replace(
+                proposal, state="FAIL", error=result.text, started=began, seconds=seconds
+            )
+        else:
+            trial, touched = result
+            self._note_files(touched)
+        if not self._by_run:
+            trial = replace(trial, params=proposal.params, distributions=proposal.distributions)
+        if self._pruning and trial.state == "COMPLETE" and not trial.reports:
             self.progress.say_once(f"{self.study.problem} reports no progress, so none is pruned.")
-        self._note_files(result.touched)
-        self._ended(outcome, result, seconds)
+        self._ended(trial, seconds)
 
-    def _ended(self, outcome: Outcome, result: Evaluated, seconds: float = 0.0) -> None:
-        proposal = self._open[outcome.number]
-        self.progress.job_ended(self.study, seconds, result.error)
-        self.probation.admit(outcome.params, result.error, partial(self._record, outcome, result))
-        self._tell(outcome, *proposal)
-        self._waiting = False
+    def _ended(self, trial: Trial, seconds: float) -> None:
+        proposal = self._open[trial.number]
+        self.progress.job_ended(self.study, seconds, trial.error)
+        early_failures.store_or_hold(self._unproven, self.study.problem, trial, self._store)
+        self._tell(proposal, trial)
 
-    def _tell(self, outcome: Outcome, params: Params, space: Space) -> None:
-        if not self.over:
-            self._guarded(partial(self._search.tell, outcome))
-        if self._repeats and not self.over:
-            for number in self._repeats.settle(outcome, params, space):
-                self._route(number)
+    def _tell(self, proposal: Trial, trial: Trial) -> None:
+        self._search.tell(trial)
+        if self._repeats:
+            self._ready += self._repeats.settle(proposal, trial)
 
-    def _record(self, outcome: Outcome, result: Evaluated) -> None:
-        storage = self.store.storage
-        for number in range(storage.count(self.study), outcome.number):
-            known = ({}, {}) if self.problem.space is None else self._open[number]
-            storage.reserve(self.study, self.direction, *known)
-        ours = {"started": result.started, "seconds": result.seconds, "error": result.error}
-        storage.record(self.study, self.direction, outcome, result.user_attrs | {"hpo": ours})
-        storage.keep_reads(self.study, self.store.manifest.reads.get(self.problem.info.name, {}))
-        del self._open[outcome.number]
-        self._recorded += 1
-        self._waiting = False
+    def _store(self, trial: Trial) -> None:
+        storage, info = self.store.storage, self._problem.info
+        # Optuna numbers trials as they are created, so each one that was overtaken needs a place.
+        for number in range(storage.count(self.study), trial.number):
+            known = Trial(number, {}, {}) if self._problem.space is None else self._open[number]
+            storage.add(self.study, info.direction, known)
+        storage.add(self.study, info.direction, trial)
+        storage.keep_reads(self.study, self.store.reads.get(info.name, {}))
+        del self._open[trial.number]
 
     def _note_files(self, touched: reads.Touched) -> None:
-        manifest, problem = self.store.manifest, self.problem
-        if not problem.files and reads.note(manifest, problem.info.name, problem.folder, touched):
+        name, folder = self._problem.info.name, self._problem.folder
+        if self._problem.files:
+            return
+        if reads.note(self.store.reads.setdefault(name, {}), name, folder, touched):
             self.store.save_manifest()
 
-    def _trace(self) -> Trace | None:
-        """A metaheuristic digests its last batch only here, so this too can raise."""
-        return self._guarded(self._search.trace)
+    def _record(self) -> Record | None:
+        """The study so far. A metaheuristic digests its last batch only here, and may raise."""
+        with self._optimizer_errors():
+            return Record(self.study, self._search.trace())
+        return None
 
     def _final_fit(self) -> Job | None:
-        if not (trace := self._trace()):
+        if not (record := self._record()):
             return None
-        record = Record(self.study, trace, finished=True)
-        best = record.best(self.direction)
-        if best is None or not self.problem.has_final_fit:
+        record.finished = True
+        best = self._history.goal.best(record.trace.trials)
+        if best is None or not self._problem.has_final_fit:
             self._end(study_files.encode(record))
             return None
-        params = self.problem.constants | self.store.storage.trials(self.study)[best].params
+        self.running += 1
+        params = self._problem.constants | self._history.trials[best].params
         call = partial(calls.finish, self.study.seed, params)
-        return Job(self.kit, call, partial(self._fitted, record))
+        return Job(self.payload, call, partial(self._fitted, record))
 
-    def _fitted(self, record: Record, result: Fitted | Failure, seconds: float) -> None:
+    def _fitted(self, record: Record, result: calls.FinalFit | Failure, seconds: float) -> None:
         self.progress.job_ended(self.study, seconds, final=True)
         if isinstance(result, Failure):
             self._end(study_files.encode(replace(record, error=result.text)))
         else:
             record = replace(record, metrics=result.metrics, diagnostics=result.diagnostics)
             self._end(result.files | study_files.encode(record))
-
-    def checkpoint(self) -> None:
-        started = time.monotonic()
-        if self.over or not self._recorded or started < self._next_checkpoint:
-            return
-        if trace := self._trace():
-            self.store.save(self.study, study_files.encode(Record(self.study, trace)))
-        # The cost grows with the study, so the interval does too.
-        cost = time.monotonic() - started
-        self._next_checkpoint = started + max(_CHECKPOINT_SECONDS, 2000 * cost)

@@ -5,7 +5,6 @@ import random
 import threading
 import warnings
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, ClassVar
 
 from optuna import Study
@@ -15,18 +14,20 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from hpo.errors import InputError, whole
+from hpo.goal import Goal
+from hpo.history import History
 from hpo.optimizers.base import Optimizer
-from hpo.optimizers.guided import Guided, for_budget
-from hpo.samplers.cube import Axis
-from hpo.samplers.evidence import Evidence
-from hpo.samplers.history import GuidedHistory, History, ReplayedHistory
-from hpo.samplers.method import Space
-from hpo.samplers.replay import Replay
-from hpo.workload import Direction
+from hpo.optimizers.guided import for_budget
+from hpo.optuna_internals import id_of, storage_of
+from hpo.samplers.follower import Follower
+from hpo.search import cube, names
+from hpo.trial import Space
 
 
 class MetaheuristicSampler(BaseSampler):
-    """Trial n of the study is evaluation n of `optimizer`: a name, `file.py:Class` or an object.
+    """An Optuna sampler that runs `optimizer`: a name, `file.py:Class` or an object.
+
+    Trial n of the study is the algorithm's evaluation n.
 
     `n_trials` is the total that the study will have, over all processes and restarts; the
     algorithms' schedules need it. Without `search_space`, parameters are learned from finished
@@ -44,11 +45,11 @@ class MetaheuristicSampler(BaseSampler):
         **settings: Any,
     ) -> None:
         self.n_trials = whole("n_trials", n_trials, 1)
-        self.optimizer = for_budget(optimizer, settings, self.n_trials)
+        self.optimizer = for_budget(names.configure(names.find(optimizer), settings), self.n_trials)
         self.seed = None if seed is None else whole("seed", seed, 0)
         self.search_space = _checked({} if search_space is None else search_space)
         self._lock = threading.Lock()
-        self._following: tuple[str, int, History] | None = None  # a study's name and seed
+        self._following: tuple[object, Follower] | None = None  # with what identifies its study
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_lock": None, "_following": None}
@@ -88,43 +89,30 @@ class MetaheuristicSampler(BaseSampler):
                 f"{param_distribution}. Make them equal, or leave it out of search_space"
             )
         with self._lock:
-            seed, history = self._follow(study)
-            horizon = history.horizon
-            coordinate = history.point(trial.number).get(param_name)
-        if history.horizon > horizon:
+            follower = self._follow(study)
+            before = follower.search.budget
+            coordinate = follower.point(trial.number).get(param_name)
+        if (budget := follower.search.budget) > before:
             warnings.warn(
                 f"trial {trial.number} is past n_trials={self.n_trials}, so the search goes on as "
-                f"if it had been {history.horizon}. Pass the study's total as n_trials",
+                f"if it had been {budget}. Pass the study's total as n_trials",
                 stacklevel=2,
             )
         if coordinate is None:
-            coordinate = random.Random(f"{seed}/{trial.number}/{param_name}").uniform(-1, 1)
-        return Axis(param_distribution).decode(coordinate)
+            draws = random.Random(f"{follower.seed}/{trial.number}/{param_name}")
+            coordinate = draws.uniform(-1, 1)
+        return cube.decode(param_distribution, coordinate)
 
-    def _follow(self, study: Study) -> tuple[int, History]:
-        """The seed and history of this study. Another study starts afresh."""
-        storage, study_id = study._storage, study._study_id
-        if self._following:
-            name, seed, known = self._following
-            if (name, known.storage, known.study_id) == (study.study_name, storage, study_id):
-                return seed, known
-        seed = _own_seed(study) if self.seed is None else self.seed
-        maximize = study.direction == StudyDirection.MAXIMIZE
-        direction: Direction = "maximize" if maximize else "minimize"
-        optimizer, declared = self.optimizer, self.search_space
-        shared = storage, study_id, declared, self.n_trials
-
-        def start(space: Space, horizon: int) -> Replay:
-            return Replay(optimizer, space, declared, direction, horizon, seed, forkable=True)
-
-        history: History
-        if isinstance(optimizer, Guided):
-            gather = partial(Evidence, optimizer, declared=declared, direction=direction, seed=seed)
-            history = GuidedHistory(gather, optimizer.parallel, *shared)
-        else:
-            history = ReplayedHistory(start, *shared)
-        self._following = study.study_name, seed, history
-        return seed, history
+    def _follow(self, study: Study) -> Follower:
+        """The follower of this study. Another study starts afresh."""
+        place = study.study_name, storage_of(study), id_of(study)
+        if self._following is None or self._following[0] != place:
+            goal = Goal("maximize" if study.direction == StudyDirection.MAXIMIZE else "minimize")
+            history = History(goal, self.search_space, learns=True)
+            seed = _own_seed(study) if self.seed is None else self.seed
+            follower = Follower(*place[1:], self.optimizer, history, self.n_trials, seed)
+            self._following = place, follower
+        return self._following[1]
 
 
 class BuiltInSampler(MetaheuristicSampler):
@@ -146,9 +134,9 @@ class BuiltInSampler(MetaheuristicSampler):
 
 
 def _own_seed(study: Study) -> int:
-    """Unpredictable, yet the same for every process that works on the study."""
-    storage = study._storage
-    first = storage.get_trial(storage.get_trial_id_from_study_id_trial_number(study._study_id, 0))
+    """A seed that is unpredictable, yet the same for every process that works on the study."""
+    storage = storage_of(study)
+    first = storage.get_trial(storage.get_trial_id_from_study_id_trial_number(id_of(study), 0))
     digest = hashlib.sha256(f"{study.study_name}/{first.datetime_start}".encode()).digest()
     return int.from_bytes(digest[:8])
 

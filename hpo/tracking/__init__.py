@@ -1,6 +1,3 @@
-"""MLflow, as a copy of the stored results. Import this before MLflow, which reads these once."""
+"""MLflow, as a copy of the stored results."""
 
-import os
-
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+import hpo.mlflow_offline  # noqa: F401

@@ -14,6 +14,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from hpo.errors import HpoError
+from hpo.tracking.mlflow_internals import CLASSIC_EXPERIMENT
 from hpo.tracking.places import ARTIFACTS, DATABASE, UI_PORT, sqlite_uri, studies_page
 
 _PAGE = 5000
@@ -48,8 +49,7 @@ class Connection:
             return found.experiment_id
         # Left to itself, a database store puts artifacts under the current directory.
         artifacts = None if self._server else (self._out / ARTIFACTS).as_uri()
-        kind = {"mlflow.experimentKind": "custom_model_development"}
-        return self.client.create_experiment(name, artifacts, kind)
+        return self.client.create_experiment(name, artifacts, CLASSIC_EXPERIMENT)
 
     def runs(self, experiment: str, tag: str, value: str) -> Iterator[Run]:
         """`value` is one of our own ids, never the user's text."""

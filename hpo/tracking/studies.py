@@ -8,32 +8,23 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from optuna.trial import FrozenTrial
 
 from hpo.records import ProblemInfo, Record, Study
 from hpo.tracking import study_content
 from hpo.tracking.connection import Connection
 from hpo.tracking.keys import MAX_TEXT, rekeyed, texts
+from hpo.tracking.mlflow_internals import artifact_repository
 from hpo.tracking.places import trials_link
 from hpo.tracking.trials import MissingTrial, TrialRuns
+from hpo.trial import Trial
+from hpo.usercode.fingerprint import digest
 from hpo.workload import Params
 
 _COMPARISON = "comparison"
 _ENDED = "ended-"
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What a study's run says about its problem."""
-
-    info: ProblemInfo
-    settings: Mapping[str, Any]
-    identity: Mapping[str, Any]
-    fingerprint: str
 
 
 @dataclass
@@ -48,7 +39,7 @@ class _Run:
     generations: int = 0
 
 
-class Home(NamedTuple):
+class Destination(NamedTuple):
     """Where the runs of a results folder go."""
 
     name: str
@@ -61,24 +52,26 @@ class Home(NamedTuple):
 class MissingStudy:
     """A finished benchmark study that has no run yet."""
 
-    home: Home
+    destination: Destination
     read: Callable[[], Record | None]
-    setup: Setup
+    info: ProblemInfo
     folder: Path
     revision: str
     cost = 3
 
     def write(self, connection: Connection) -> None:
         if record := self.read():
-            Tracker(connection, self.home).log_study(record, self.setup, self.folder, self.revision)
+            Tracker(connection, self.destination).log_study(
+                record, self.info, self.folder, self.revision
+            )
 
 
 class Tracker:
     """After `find_runs`, every write can be repeated after a fault, and leaves each record once."""
 
-    def __init__(self, connection: Connection, home: Home) -> None:
+    def __init__(self, connection: Connection, destination: Destination) -> None:
         self._connection, self._client = connection, connection.client
-        self._name, self._record, self._versions, self.experiment = home
+        self._name, self._record, self._versions, self.experiment = destination
         self._runs: dict[str, _Run] = {}
         self._trials: dict[str, TrialRuns] = {}
         self._found: set[str] = set()
@@ -120,7 +113,7 @@ class Tracker:
         run = self._runs.get(self._id(study))
         return run.revision if run else None
 
-    def take_missing(self, study: Study, trials: Sequence[FrozenTrial]) -> list[MissingTrial]:
+    def take_missing(self, study: Study, trials: Sequence[Trial]) -> list[MissingTrial]:
         """Open the study before writing them: one without a run is taken to have no trials."""
         if not trials:
             return []
@@ -129,14 +122,14 @@ class Tracker:
             self._trials[key] = TrialRuns(self._connection, self._trials_experiment, tags, new)
         return self._trials[key].take_missing(trials)
 
-    def open_study(self, study: Study, setup: Setup) -> _Run:
+    def open_study(self, study: Study, info: ProblemInfo) -> _Run:
         key = self._id(study)
         if key not in self._runs:
             tags = self._tags(study) | {"record": self._record, "kind": "study"}
             tags["versions"] = ", ".join(f"{name} {v}" for name, v in self._versions.items())
-            tags["fingerprint"] = setup.fingerprint
-            if not setup.info.benchmark:
-                link = trials_link(self._trials_experiment, key, setup.info.direction)
+            tags["fingerprint"] = digest(study.identity["problem"])
+            if not info.benchmark:
+                link = trials_link(self._trials_experiment, key, info.goal)
                 tags["mlflow.note.content"] = f"[The trials of this study]({link})"
             self._create(key, f"{study.optimizer} seed {study.seed} on {study.problem}", tags)
         run = self._runs[key]
@@ -152,19 +145,19 @@ class Tracker:
         created = self._client.create_run(self.experiment, now, dict(tags), name)
         return self._runs.setdefault(key, _Run(created.info.run_id, now, created.info.artifact_uri))
 
-    def log_study(self, record: Record, setup: Setup, folder: Path, revision: str) -> None:
-        study, info = record.study, setup.info
-        run = self.open_study(study, setup)
-        files = study_content.files(record, info, run.generations, setup.identity["problem"])
+    def log_study(self, record: Record, info: ProblemInfo, folder: Path, revision: str) -> None:
+        study = record.study
+        run = self.open_study(study, info)
+        files = study_content.files(record, info, run.generations)
         if not info.benchmark:
-            described = {"settings": setup.settings, **setup.identity, "notes": info.notes}
+            described = {"settings": info.settings, **study.identity, "notes": info.notes}
             files["setup.json"] = json.dumps(described, indent=1).encode()
             files |= {path.name: path.read_bytes() for path in folder.glob("populations.arrow")}
         self._upload(run, files)
         run.generations = len(record.trace.populations)
 
         ended = record.finished or bool(record.error)
-        tags = {"revision": _ENDED * ended + revision}
+        tags = {"revision": _ENDED + revision if ended else revision}
         tags |= {"error": record.error[-MAX_TEXT:]} if record.error else {}
         best = study_content.best_params(record, info)
         if record.finished and (folder / "model").is_dir():
@@ -173,7 +166,7 @@ class Tracker:
             "budget": study.budget,
             "direction": info.direction,
             **{f"optimizer.{name}": value for name, value in study.settings.items()},
-            **{f"problem.{name}": value for name, value in setup.settings.items()},
+            **{f"problem.{name}": value for name, value in info.settings.items()},
             **best,
         }
         self._client.log_batch(
@@ -184,7 +177,7 @@ class Tracker:
             [RunTag(*item) for item in tags.items()],
         )
         if ended:
-            failed = record.error or record.best(info.direction) is None
+            failed = record.error or info.goal.best(record.trace.trials) is None
             run.status = "FAILED" if failed else "FINISHED"
             self._client.set_terminated(run.id, run.status)
         run.revision = revision
@@ -194,8 +187,7 @@ class Tracker:
             for name, content in files.items():
                 Path(folder, name).parent.mkdir(exist_ok=True)
                 Path(folder, name).write_bytes(content)
-            # The client's own call would read the whole run back, only to find this address.
-            get_artifact_repository(run.artifacts, self._client.tracking_uri).log_artifacts(folder)
+            artifact_repository(run.artifacts, self._client.tracking_uri).log_artifacts(folder)
 
     def _log_model(self, run: _Run, record: Record, best: Params, folder: Path) -> str:
         client, tags = self._client, self._tags(record.study)

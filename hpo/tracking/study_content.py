@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.csv
 from optuna.distributions import json_to_distribution
 
-from hpo.analysis import study_plots
-from hpo.analysis.export import spreadsheet_safe
 from hpo.records import Columns, ProblemInfo, Record, Snapshot
+from hpo.report import study_plots
+from hpo.report.export import spreadsheet_safe
 from hpo.tracking.keys import rekeyed
 from hpo.tracking.trials import is_number
 
@@ -21,7 +21,7 @@ _BENCHMARK_CURVE_POINTS = 16
 
 def metrics(record: Record, info: ProblemInfo) -> list[tuple[str, Any, int]]:
     """Key, value and step, where a step is a number of evaluations."""
-    spent, values = record.curve(info.direction)
+    spent, values = info.goal.curve(record.trace.trials)
     total = record.trace.counts.evaluations
     points = _BENCHMARK_CURVE_POINTS if info.benchmark else _CURVE_POINTS
     if len(spent) > points:
@@ -45,19 +45,17 @@ def metrics(record: Record, info: ProblemInfo) -> list[tuple[str, Any, int]]:
 
 def best_params(record: Record, info: ProblemInfo) -> dict[str, Any]:
     """Empty until the study is finished, because MLflow's params cannot change."""
-    best = record.best(info.direction) if record.finished else None
+    best = info.goal.best(record.trace.trials) if record.finished else None
     return {} if best is None else {f"best.{k}": v for k, v in record.params(best).items()}
 
 
-def files(
-    record: Record, info: ProblemInfo, first_generation: int, problem: Mapping[str, Any]
-) -> dict[str, bytes]:
-    """Tables are CSV, which MLflow's pages can show. `problem` is its identity."""
+def files(record: Record, info: ProblemInfo, first_generation: int) -> dict[str, bytes]:
+    """A study's plots and tables by name. Tables are CSV, which MLflow's pages can show."""
     snapshots, found = record.trace.populations, dict(study_plots.draw(record, info))
     if info.benchmark:
         found["trials.csv"] = _csv(record.trace.trials)
         return found | ({"populations.csv": _csv(_individuals(snapshots))} if snapshots else {})
-    new = snapshots[first_generation:]
+    new, problem = snapshots[first_generation:], record.study.identity["problem"]
     for snapshot, parameters in zip(new, _parameters(new, problem), strict=True):
         columns = _individuals([snapshot]) | parameters
         found[f"populations/generation_{snapshot.iteration:05}.csv"] = _csv(columns)
@@ -69,7 +67,7 @@ def _parameters(snapshots: Sequence[Snapshot], problem: Mapping[str, Any]) -> li
     names = problem["order of parameters"]
     if not (snapshots and names):
         return [{}] * len(snapshots)
-    from hpo.samplers.cube import Cube  # brings numba
+    from hpo.search.cube import Cube  # brings numba
 
     cube = Cube({name: json_to_distribution(problem["space"][name]) for name in names})
     # A plug-in may hold positions that it would never propose.

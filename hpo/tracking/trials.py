@@ -5,47 +5,46 @@ from dataclasses import dataclass
 from numbers import Real
 
 from mlflow.entities import Metric, Param
-from optuna.trial import FrozenTrial, TrialState
 
-from hpo.samplers.method import Outcome
 from hpo.tracking.connection import Connection
 from hpo.tracking.keys import MAX_TEXT, rekeyed, texts
+from hpo.trial import Trial
 
 # MLflow has no status for a pruned run; the tag `state` has Optuna's word.
-_STATUS = {TrialState.COMPLETE: "FINISHED", TrialState.FAIL: "FAILED", TrialState.PRUNED: "KILLED"}
+_STATUS = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
 _PROGRESS_POINTS = 200
 
 
 @dataclass(frozen=True)
 class MissingTrial:
+    """A stored trial that has no complete run yet."""
+
     experiment: str
     tags: Mapping[str, str]
-    trial: FrozenTrial
+    trial: Trial
     begun: str | None
     """The run that an interrupted writer left."""
     cost = 1
 
     def write(self, connection: Connection) -> None:
-        client, trial, attrs = connection.client, self.trial, dict(self.trial.user_attrs)
-        ours = attrs.pop("hpo")
-        start, end = int(ours["started"] * 1000), int((ours["started"] + ours["seconds"]) * 1000)
-        tags = {**self.tags, "number": str(trial.number), "state": trial.state.name}
-        tags |= {f"attrs.{key}": text for key, text in texts(attrs).items()}
-        tags |= {"error": ours["error"][-MAX_TEXT:]} if ours["error"] else {}
-        outcome = Outcome.of(trial)
-        tags |= {} if outcome.reused is None else {"reused": str(outcome.reused)}
+        client, trial = connection.client, self.trial
+        start, end = int(trial.started * 1000), int((trial.started + trial.seconds) * 1000)
+        tags = {**self.tags, "number": str(trial.number), "state": trial.state}
+        tags |= {f"attrs.{key}": text for key, text in texts(trial.attrs).items()}
+        tags |= {"error": trial.error[-MAX_TEXT:]} if trial.error else {}
+        tags |= {} if trial.reused is None else {"reused": str(trial.reused)}
         # A filtered list of runs shows no metric until the user adds its column.
-        result = trial.state.name if trial.value is None else f"{trial.value:.5g}"
+        result = trial.state if trial.value is None else f"{trial.value:.5g}"
         name = f"#{trial.number}: {result} ({tags['optimizer']} seed {tags['seed']})"
         run = self.begun or client.create_run(self.experiment, start, tags, name).info.run_id
         # MLflow sorts params as text, so the numeric ones are metrics too.
         numbers = {f"param.{k}": v for k, v in rekeyed(trial.params).items() if is_number(v)}
         numbers |= {} if trial.value is None else {"value": trial.value}
-        steps = sorted(outcome.progress)[:: -(len(outcome.progress) // _PROGRESS_POINTS + 1)]
+        steps = sorted(trial.reports)[:: -(len(trial.reports) // _PROGRESS_POINTS + 1)]
         client.log_batch(
             run,
             [Metric(key, value, end, 0) for key, value in numbers.items()]
-            + [Metric("progress", outcome.progress[step], end, step) for step in steps],
+            + [Metric("progress", trial.reports[step], end, step) for step in steps],
             [Param(*item) for item in texts(trial.params).items()],
         )
         client.set_terminated(run, _STATUS[trial.state], end)
@@ -75,12 +74,12 @@ class TrialRuns:
             else:
                 self._taken.add(number)
 
-    def take_missing(self, trials: Sequence[FrozenTrial]) -> list[MissingTrial]:
+    def take_missing(self, trials: Sequence[Trial]) -> list[MissingTrial]:
         """Each is handed out once."""
         while self._checked in self._taken:
             self._checked += 1
         rest = trials[self._checked :]
-        missing = [t for t in rest if t.state.is_finished() and t.number not in self._taken]
+        missing = [t for t in rest if t.finished and t.number not in self._taken]
         self._taken.update(trial.number for trial in missing)
         return [
             MissingTrial(self._experiment, self._tags, trial, self._begun.get(trial.number))

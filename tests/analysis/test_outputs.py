@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from hpo.analysis import fairness, outputs, study_plots
-from hpo.analysis.axes import Axis
-from hpo.analysis.canvas import Pen
-from hpo.analysis.diagnosis import Predictions
 from hpo.analysis.ranking import compare
 from hpo.records import Counts, Snapshot
+from hpo.report import fairness, outputs, study_plots
+from hpo.report.diagnosis import Predictions
+from hpo.report.plots.axes import Axis
+from hpo.report.plots.canvas import Pen
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -47,6 +47,7 @@ def awkward(builder, tmp_path_factory):
     return results
 
 
+@pytest.mark.browser
 @needs("chromium")
 def test_the_report_renders_offline_and_names_stay_text(awkward):
     url, requests, complaints = (awkward.folder / "report.html").as_uri(), [], []
@@ -101,7 +102,7 @@ def test_no_name_writes_outside_the_folder(awkward):
     files = [path for path in awkward.folder.parents[2].rglob("*") if path.is_file()]
     folders = {str(path.parent.relative_to(awkward.folder)) for path in files}
     assert folders == {".", "paper", "paper/figures", "paper/tables"}
-    assert not [path for path in files if path.suffix == ".tmp"]
+    assert not [path for path in files if path.name.startswith(".")], "no draft is left"
 
 
 def test_summary_and_trials_hold_every_study_and_trial(awkward):
@@ -156,10 +157,10 @@ def test_problems_may_give_one_name_different_types(build):
 
 def test_the_fairness_table_adds_up_what_is_known(build):
     records = [build.record("a", seed, [1, np.nan, 2]) for seed in range(3)]
-    records[0].trace.counts = Counts(3, None, 1, 2, None, 1, 3, 4, 0.25)
+    records[0].trace.counts = Counts(3, None, 1, 2, None, 1, 3, 0.25)
     records[1].trace.counts.repeats = 5
     table = next(fairness.blocks(compare(build.results(records))))
-    assert table.texts == [["a", "3", "3", "9", "–", "3", "2", "5", "1", "3", "4", "0.250"]]
+    assert table.texts == [["a", "3", "3", "9", "–", "3", "2", "5", "1", "3", "0.250"]]
     assert "not counted in 1 study" in table.caption
 
 

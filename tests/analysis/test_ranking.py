@@ -7,6 +7,7 @@ import pytest
 
 from hpo.analysis.importance import importance
 from hpo.analysis.ranking import compare
+from hpo.goal import Goal
 
 SEEDS = np.arange(10.0)
 
@@ -117,12 +118,12 @@ def test_importance_credits_the_cause_and_not_its_companion(build):
     cause, kind = rng.random(600), rng.choice(np.array(["a", 1, None], dtype=object), 600)
     params = {"cause": cause, "companion": cause + rng.normal(0, 0.3, 600), "kind": kind}
     record = build.record("a", 0, (cause - 0.3) ** 2 + 0.15 * (kind == 1), params=params)
-    shares = importance([record], "minimize").shares
+    shares = importance([record], Goal()).shares
     assert shares["cause"] > shares["kind"] > 0.1
     assert shares["companion"] < 0.01
 
     record.trace.counts = replace(record.trace.counts, evaluations=10_000)
-    assert importance([record], "minimize") is None, "improvements alone are no sample"
+    assert importance([record], Goal()) is None, "improvements alone are no sample"
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
@@ -131,5 +132,5 @@ def test_importance_credits_what_got_trials_pruned(build, direction, sign):
     values = np.where(cause > 0.3, np.nan, sign * (minor + 0.1 * cause))
     record = build.record("a", 0, values, params={"cause": cause, "minor": minor})
     record.trace.trials["state"] = np.where(cause > 0.3, "PRUNED", "COMPLETE")
-    shares = importance([record], direction).shares
+    shares = importance([record], Goal(direction)).shares
     assert shares["cause"] > 0.5 > 0.1 > shares["minor"]

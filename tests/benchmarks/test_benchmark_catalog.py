@@ -7,6 +7,7 @@ from hpo_benchmarks import HPOLib
 
 from hpo.benchmarks import tables
 from hpo.benchmarks.catalog import expand, names
+from hpo.cli import main
 from hpo.errors import InputError
 
 
@@ -78,3 +79,46 @@ def test_the_missing_extra_is_named(monkeypatch):
     tables._grids.cache_clear()
     with pytest.raises(InputError, match=r"swarm-hpo\[tables\]"):
         _ = expand("tables")[0].space
+
+
+SUITE = """
+from optuna.distributions import FloatDistribution
+from hpo.benchmarks.suite import Benchmark, Suite
+from hpo.records import ProblemInfo
+
+class Bowl(Benchmark):
+    info = ProblemInfo("bowls/slow", optimum=0.0, measure="error")
+    space = {"x": FloatDistribution(-5, 3), "y": FloatDistribution(0, 9)}
+    def evaluate(self, params):
+        return params["x"] * params["x"] + params["y"]
+
+class QuickBowl(Bowl):
+    info = ProblemInfo("bowls/quick", optimum=0.0, measure="error")
+    official_budget = 40
+    evaluate = None
+    def function(self, x):
+        return x[:, 0] * x[:, 0] + x[:, 1]
+
+class Bowls(Suite):
+    'Two bowls.'
+    def groups(self):
+        slow, quick = Bowl(), QuickBowl()
+        return {"bowls": [slow, quick], "bowls/slow": [slow], "bowls/quick": [quick]}
+"""
+
+
+def test_an_installed_suite_runs_trial_by_trial_or_in_batches(project, monkeypatch, capsys):
+    project.write("site/bowls.py", SUITE)
+    project.write("site/bowls-1.dist-info/METADATA", "Name: bowls\nVersion: 1")
+    project.write("site/bowls-1.dist-info/entry_points.txt", "[hpo.benchmarks]\nbowls=bowls:Bowls")
+    monkeypatch.syspath_prepend(project.path / "site")
+    trials = project.run(problems="bowls", optimizers="dbo,qmc", budget=40, workers=0).trials
+    slow, quick = (trials[trials.problem == f"bowls/{name}"] for name in ("slow", "quick"))
+    assert len(slow) == 80
+    assert slow.value.tolist() == quick.value.tolist()
+    keys = {"problems": "bowls/quick", "optimizers": "agsk", "budget": "official"}
+    assert project.run(name="rival", workers=0, **keys).summary.evaluations.tolist() == [40]
+    assert main(["list", "problems"]) == 0
+    assert "Two bowls." in capsys.readouterr().out
+    with pytest.raises(InputError, match="Did you mean 'bowls/quick'"):
+        expand("bowls/qiuck")

@@ -4,8 +4,7 @@ import pytest
 
 from hpo.benchmarks.catalog import expand
 from hpo.benchmarks.competition import Competition
-from hpo.benchmarks.protocol import checkpoints, official_budget, score, write_official
-from hpo.errors import InputError
+from hpo.benchmarks.protocol import checkpoints, score, write_official
 from hpo.records import Record, Study, Trace
 from hpo.results import Results
 
@@ -19,7 +18,7 @@ def record(optimizer, problem, errors, finished=True, budget=None):
         "state": np.full(len(errors), "COMPLETE"),
         "value": np.array(list(errors.values())) + problem.info.optimum,
     }
-    study = Study("key", problem.name, optimizer, 0, budget or official_budget(problem))
+    study = Study("key", problem.name, optimizer, 0, budget or problem.official_budget)
     return Record(study, Trace(trials), finished)
 
 
@@ -34,14 +33,13 @@ def finals(optimizer, problem, *errors):
 
 
 def test_budgets_and_checkpoints_are_the_competitions():
-    budgets = [official_budget(problem) for problem in expand("cec2020/f1")]
+    budgets = [problem.official_budget for problem in expand("cec2020/f1")]
     assert budgets == [50_000, 1_000_000, 3_000_000, 10_000_000]
     assert checkpoints(LARGE) == [
         *(1000, 1584, 2511, 3981, 6309, 10000, 15848, 25118),
         *(39810, 63095, 100000, 158489, 251188, 398107, 630957, 1000000),
     ]
-    with pytest.raises(InputError, match="only CEC2020"):
-        official_budget(expand("tables")[0])
+    assert expand("tables")[0].official_budget is None
 
 
 def test_a_file_has_a_row_per_checkpoint_and_a_column_per_run(tmp_path):

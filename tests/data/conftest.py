@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpo.loading import Source
+from hpo.usercode.loading import Source
 
 LOUDNESS = {"healthy": 1.0, "défaut": 1.25, "=worn": 1.5}
 

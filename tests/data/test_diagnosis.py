@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import hpo
 from hpo.errors import InputError
-from hpo.loading import Source
+from hpo.usercode.loading import Source
 from hpo.workloads import cache
 from hpo.workloads.data.dataset import Dataset
 from hpo.workloads.data.splits import Split, take

@@ -16,7 +16,7 @@ import requests
 
 import hpo
 from hpo.cli import main
-from hpo.tracking.model import save
+from hpo.models.save import save
 from hpo.workloads.tabular import Tabular
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "own_workloads"
@@ -25,7 +25,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "own_workloads"
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory, toy_file, recordings, write_folder):
     """One real run: the user's workload on recordings, and every example."""
-    from hpo.running.yaml_file import read_mapping
+    from hpo.experiment.yaml_file import read_mapping
 
     home = tmp_path_factory.mktemp("run")
     data = write_folder(home / "data", recordings)
@@ -38,7 +38,7 @@ def tuned(tmp_path_factory, toy_file, recordings, write_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HPO_CACHE", str(home / "cache"))
         keys = {"problems": problems, "optimizers": ["random"], "budget": 2, "seeds": 1}
-        return hpo.run(out=home / "results", workers=1, quiet=True, name="all", **keys), data
+        return hpo.run(out=home / "results", workers=0, quiet=True, name="all", **keys), data
 
 
 def model_of(results, problem, seed=0):

@@ -21,7 +21,7 @@ from ruamel.yaml import YAML
 
 import hpo
 from hpo.cli import main
-from hpo.running.store import load
+from hpo.store.folder import load
 
 ROOT = Path(__file__).parents[2]
 TUTORIAL = ROOT / "docs/tutorial.md"
@@ -123,6 +123,7 @@ def test_the_experiments_behind_the_results_are_valid(example, project):
     assert hpo.run(example, dry_run=True).records
 
 
+@pytest.mark.cluster
 def test_the_tutorial_works_as_written(reader):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"env": os.environ | {"PATH": path, "BROWSER": "true"}, "text": True}

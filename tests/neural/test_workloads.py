@@ -13,7 +13,7 @@ import torch
 
 from hpo import Context, settings
 from hpo.errors import InputError
-from hpo.running.space import parse_space
+from hpo.experiment.space import parse_space
 from hpo.workloads.analog_filter.workload import AnalogFilter
 from hpo.workloads.neural.layers import Network
 from hpo.workloads.neural.scaling import Scaling

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hpo.optimizers.registry import BUILT_IN, resolve
 from hpo.optimizers.stepper import Stepper
+from hpo.search.names import METAHEURISTICS, configure, find
 
 
-@pytest.fixture(params=BUILT_IN)
+@pytest.fixture(params=METAHEURISTICS)
 def built_in(request):
-    return resolve(request.param).optimizer
+    return configure(find(request.param), {})
 
 
 def _smooth(x):

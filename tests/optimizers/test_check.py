@@ -9,7 +9,8 @@ import pytest
 
 import hpo
 from hpo.cli import check as command
-from hpo.optimizers.check import BASIC_RULES, BIASED, RULES, CheckError
+from hpo.cli import main
+from hpo.search.check import BASIC_RULES, BIASED, RULES, CheckError
 
 ROOT = Path(__file__).parents[2]
 SHARED = {}
@@ -225,3 +226,14 @@ def test_the_command_names_the_rule_and_the_line(tmp_path, capsys):
     assert re.search(
         rf"FAIL runs: IndexError.*broken_jaya.py, line {line}", capsys.readouterr().out
     )
+
+
+@pytest.mark.parametrize("words", [["auto"], ["pso", "guided=true"]])
+def test_a_guided_search_can_be_checked(words, capsys):
+    assert main(["check", *words]) == 0
+    assert f"{words[0]} keeps every rule" in capsys.readouterr().out
+
+
+def test_a_baseline_is_known_by_name_but_cannot_be_checked(capsys):
+    assert main(["check", "CMA-ES"]) == 2
+    assert "cmaes is not a subclass of hpo.Optimizer" in capsys.readouterr().err

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import hpo
-from hpo.optimizers.registry import resolve
 from hpo.optimizers.stepper import Stepper
+from hpo.search.names import configure, find
 
 
 def make(name, **settings):
-    return resolve(name, settings).optimizer
+    return configure(find(name), settings)
 
 
 def clip(v, low=-1, high=1):

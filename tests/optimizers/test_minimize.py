@@ -6,9 +6,9 @@ import pytest
 
 import hpo
 from hpo.benchmarks import cec2020
+from hpo.benchmarks.cec import checkpoints_for
 from hpo.optimizers.ihba import IHBA
-from hpo.optimizers.loop import competition_checkpoints
-from hpo.optimizers.registry import available, resolve
+from hpo.search.names import available, configure, find
 
 BOX = [(-5, 5), (0, 10)]
 
@@ -54,11 +54,11 @@ def test_a_long_search_keeps_exactly_the_improvements(built_in):
 
 
 def test_checkpoints():
-    assert competition_checkpoints(1_000_000, 10) == [
+    assert checkpoints_for(1_000_000, 10) == [
         *(1000, 1584, 2511, 3981, 6309, 10000, 15848, 25118),
         *(39810, 63095, 100000, 158489, 251188, 398107, 630957, 1000000),
     ]
-    assert competition_checkpoints(50_000, 5)[::5] == [400, 2000, 10_000, 50_000]
+    assert checkpoints_for(50_000, 5)[::5] == [400, 2000, 10_000, 50_000]
     result = hpo.minimize(sphere, "de", budget=3000, bounds=BOX, size=10, checkpoints=[95, 500])
     assert [p.evaluations for p in result.populations] == [100, 500]
 
@@ -97,6 +97,7 @@ def test_name_class_and_instance_agree_and_seeds_differ():
     [
         ({"optimizer": "ihab"}, "Did you mean 'ihba'"),
         ({"optimizer": "json:JSONDecoder"}, "not a subclass of hpo.Optimizer"),
+        ({"optimizer": "TPE"}, "tpe is not a subclass .* It runs in an experiment"),
         ({"optimizer": hpo.Optimizer}, "no method iterate"),
         ({"sise": 10}, "Did you mean 'size'"),
         ({"size": 5}, "size must be from 6"),
@@ -128,8 +129,9 @@ def test_plug_ins_by_file_import_path_and_entry_point(tmp_path, monkeypatch):
         "@dataclass(frozen=True)\nclass Walker(hpo.Optimizer):\n    step: float = 0.1\n"
         "    def iterate(self, pop, rng):\n        yield pop.x + self.step\n"
     )
-    name, walker, source = resolve("walker_plugin.py:Walker", {"step": 1}, tmp_path)
-    assert (name, walker.step, source.file) == ("Walker", 1.0, tmp_path / "walker_plugin.py")
+    found = find("walker_plugin.py:Walker", tmp_path)
+    assert (found.name, found.source.file) == ("Walker", tmp_path / "walker_plugin.py")
+    assert configure(found, {"step": 1}).step == 1.0
 
     info = tmp_path / "walker-1.0.dist-info"
     info.mkdir()
@@ -137,12 +139,20 @@ def test_plug_ins_by_file_import_path_and_entry_point(tmp_path, monkeypatch):
     points = "[hpo.optimizers]\nwalk = walker_plugin:Walker\npso = walker_plugin:Walker\n"
     (info / "entry_points.txt").write_text(points)
     monkeypatch.syspath_prepend(tmp_path)
-    assert resolve("walker_plugin:Walker").name == "Walker"
-    assert resolve("walk").name == "walk"
+    assert find("walker_plugin:Walker").name == "Walker"
+    assert find("walk").name == "walk"
     assert available()["pso"].attribute == "PSO"
-    assert resolve("hpo.optimizers.pso:PSO")[::2] == ("pso", None)
+    assert find("hpo.optimizers.pso:PSO")[::2] == ("pso", None)
 
 
 def test_listing_optimizers_and_benchmarks_imports_no_compiler():
-    code = "import sys, hpo.benchmarks, hpo.optimizers.registry; sys.exit('numba' in sys.modules)"
+    code = "import sys, hpo.benchmarks, hpo.search.names; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_minimize_imports_neither_optuna_nor_pandas():
+    code = (
+        "import sys, hpo; hpo.minimize(lambda x: x[:, 0], 'dbo', bounds=[(0, 1)], budget=9);"
+        "sys.exit(bool({'optuna', 'pandas', 'ray'} & set(sys.modules)))"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import hpo
 from hpo.optimizers.box import to_bounds, to_cube
-from hpo.optimizers.registry import resolve
 from hpo.optimizers.stepper import CandidateError, Stepper, widest_batch
+from hpo.search.names import configure, find
 
 
 def finish(stepper):
@@ -60,7 +60,7 @@ def test_a_fork_at_any_batch_goes_on_alike_and_leaves_its_parent_alone(built_in)
 
 
 def test_the_algorithm_learns_what_was_really_evaluated():
-    stepper = Stepper(resolve("hba", {"size": 2}).optimizer, 1, 10, seed=0)
+    stepper = Stepper(configure(find("hba"), {"size": 2}), 1, 10, seed=0)
     stepper.ask()
     assert stepper.tell([np.nan, 3], x=[[0.5], [0.25]])
     snapshot = stepper.snapshot()
@@ -73,7 +73,7 @@ def test_the_algorithm_learns_what_was_really_evaluated():
 
 
 def test_telling_the_wrong_number_of_values_is_refused():
-    stepper = Stepper(resolve("pso").optimizer, 2, 100, seed=0)
+    stepper = Stepper(configure(find("pso"), {}), 2, 100, seed=0)
     stepper.ask()
     with pytest.raises(ValueError, match="asked for"):
         stepper.tell([1.0])
@@ -129,7 +129,7 @@ def test_sizes_and_widths():
     assert Needy(1.0).resolved_settings(15_000, 10) == {"size": 30, "required": 1.0}
     assert Needy(1.0).resolved_size(100, None) == 10
     widths = {"ihba": 60, "dbo": 30, "bas": 2, "lshade": 180}
-    assert {name: widest_batch(resolve(name).optimizer, 10, 15_000) for name in widths} == widths
+    assert {name: widest_batch(configure(find(name), {}), 10, 15_000) for name in widths} == widths
 
 
 @settings(derandomize=True, deadline=None, database=None)

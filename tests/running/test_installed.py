@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 import psutil
+import pytest
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = {"hpo": "hpo", "workloads": "hpo/workloads", "search_spaces": "hpo/search_spaces"}
@@ -44,6 +45,7 @@ def install(folder):
     return environment
 
 
+@pytest.mark.cluster
 def test_a_wheel_runs_on_loopback_beside_the_users_own_workloads_and_cluster(
     project, tmp_path_factory
 ):

@@ -16,8 +16,8 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from hpo.cli import main
 from hpo.errors import HpoError, InputError
-from hpo.running import urls
-from hpo.running.store import load
+from hpo.store import urls
+from hpo.store.folder import load
 
 EXPERIMENT = """
 problems:
@@ -221,7 +221,7 @@ def test_passwords_are_taken_out(url, clean):
 
 @pytest.mark.skipif(not POSTGRES, reason="needs PostgreSQL: see .ci/postgres")
 def test_postgresql_keeps_its_password_and_admits_one_driver(project, cluster, finished, capsys):
-    from hpo.running.store import Store
+    from hpo.store.folder import Store
 
     set_up(project)
     password = POSTGRES.split(":")[2].partition("@")[0]
@@ -241,6 +241,7 @@ def test_postgresql_keeps_its_password_and_admits_one_driver(project, cluster, f
         assert password.encode() not in file.read_bytes(), file
 
 
+@pytest.mark.cluster
 def test_kills_of_workers_nodes_the_driver_and_mlflow_change_nothing():
     script = Path(__file__).parents[2] / "benchmarks/faults.py"
     storage = ["--storage", POSTGRES] if POSTGRES else []

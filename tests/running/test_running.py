@@ -15,8 +15,8 @@ from ray._private.state import actors
 
 import hpo
 from hpo.errors import HpoError
-from hpo.running.store import Store
 from hpo.samplers import MetaheuristicSampler
+from hpo.store.folder import Store
 
 pytestmark = pytest.mark.usefixtures("cluster")
 BOX = {"x": {"low": -5, "high": 5}, "y": {"low": -2, "high": 3}}
@@ -29,12 +29,7 @@ def objective(name="train.py:loss", **keys):
 
 def stored(project, name="experiment"):
     store = Store(project.out / name)
-    return [
-        trial
-        for entry in store.manifest.entries
-        for study in entry.studies()
-        for trial in store.storage.trials(study)
-    ]
+    return [trial for study in store.studies for trial in store.trials(study)]
 
 
 def test_one_seed_gives_the_same_trials_everywhere(project):
@@ -93,11 +88,11 @@ def test_half_gpu_trials_spread_and_never_oversubscribe_a_card(project):
     assert (results.trials.value == 2.5).all()
     events = defaultdict(list)
     for trial in stored(project):
-        attrs, times = trial.user_attrs, trial.user_attrs["hpo"]
+        attrs = trial.attrs
         assert attrs["threads"] == 1
         assert not attrs["file"].startswith(str(project.path)), "it must not rely on a shared disk"
-        start = times["started"]
-        events[tuple(attrs["card"])] += [(start, 1), (start + times["seconds"], -1)]
+        start = trial.started
+        events[tuple(attrs["card"])] += [(start, 1), (start + trial.seconds, -1)]
     peaks = [np.cumsum([step for _, step in sorted(card)]).max() for card in events.values()]
     assert peaks == [2, 2]
 
@@ -142,7 +137,7 @@ def test_a_fault_fails_its_trial_alone_and_keeps_the_traceback(project):
     results = project.run(problems=objective(timeout=3), optimizers="random", budget=10, workers=2)
     assert results.trials.state.tolist() == ["COMPLETE", *["FAIL"] * 6, "PRUNED", *["COMPLETE"] * 2]
     assert (project.path / "once").exists()
-    errors = [trial.user_attrs["hpo"]["error"] for trial in stored(project)]
+    errors = [trial.error for trial in stored(project)]
     for number, words in {
         1: ["line 5, in loss", "KeyError: 'no such column'"],
         2: ["returned NaN"],
@@ -218,8 +213,8 @@ def test_what_is_recorded_is_what_an_optuna_objective_got(project):
     sums = layered.params_layers.map({"(1,)": 1, "(2, 3)": 5})
     assert layered.value.tolist() == (sums + layered.params_k).tolist()
     assert results.summary.random_fallbacks.tolist() == [0, 2]  # those of the very first trial
-    assert len({trial.user_attrs["odd"] for trial in stored(project)[12:]}) == 1
-    code = Store(results.folder).manifest.entries[0].identity["problem"]["code"]
+    assert len({trial.attrs["odd"] for trial in stored(project)[12:]}) == 1
+    code = Store(results.folder).studies[0].identity["problem"]["code"]
     assert set(code) == {"train.py", "sibling.py", "../util.py"}
 
     fixed = {"name": "fixed", "params": {"X": 150, "y": 0}}
@@ -274,27 +269,3 @@ def test_plug_ins_reach_workers_that_do_not_have_them(project, monkeypatch):
     assert results.summary.best_value[1] == here.best_value
     manifest = json.loads((results.folder / "experiment.json").read_text())
     assert list(manifest["entries"][0]["identity"]["optimizer"]["code"]) == ["step.py", "walk.py"]
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "trial.set_constraint('at least a half', 0.5 - x)",
-        "if trial.number == 3: trial.set_constraint('at least a half', 0.5 - x)",
-        "trial.set_constraint('at least a half', 0.5 - x); raise optuna.TrialPruned",
-    ],
-)
-def test_a_constraint_stops_the_run_and_its_trial_is_not_stored(project, body):
-    project.write(
-        "train.py",
-        f"""
-        import optuna
-        def objective(trial):
-            x = trial.suggest_float("x", 0, 1)
-            {body}
-            return x
-        """,
-    )
-    with pytest.raises(hpo.InputError, match=r"constraints are not supported.*'at least a half'"):
-        project.run(problems="train.py:objective", optimizers="tpe", budget=9, workers=1)
-    assert len(stored(project)) == (3 if "number" in body else 0)

@@ -1,25 +1,23 @@
-"""Pruning and the reuse of results, on a real cluster."""
+"""Pruning and the reuse of results, with jobs that end in a random order."""
 
 import errno
 
 import pandas as pd
 import pytest
-from optuna.trial import TrialState
 
 from hpo.errors import HpoError, InputError
-from hpo.running.experiment import read_experiment
-from hpo.running.storage import Storage
-from hpo.running.store import Store
+from hpo.experiment.file import read_experiment
+from hpo.store.folder import Store
+from hpo.store.trials import Storage
 
-pytestmark = pytest.mark.usefixtures("cluster")
+pytestmark = pytest.mark.usefixtures("shuffled")
 LINE = {"x": {"low": 0, "high": 1}}
 GRID = {"n": {"low": 1, "high": 4, "type": "int"}, "c": ["a", "b"]}
 TRAIN = """
-import os, time, optuna
+import optuna
 
 def epochs(x, report):
     for step in range(1, 9):
-        time.sleep(os.urandom(1)[0] / 100_000)  # so that trials overtake each other
         report(step, x + 1 / step)
     return x
 
@@ -40,7 +38,7 @@ def silent(params):
 
 def stored(project, name="experiment"):
     store = Store(project.out / name)
-    return [store.storage.trials(s) for entry in store.manifest.entries for s in entry.studies()]
+    return [store.trials(study) for study in store.studies]
 
 
 def cut_back(project, name, share):
@@ -52,7 +50,7 @@ def cut_back(project, name, share):
         head.unlink()
 
 
-def test_pruning_depends_on_neither_workers_nor_restarts(project):
+def test_pruning_depends_on_neither_workers_nor_restarts(project, shuffled):
     project.write("train.py", TRAIN)
     keys = {
         "problems": [
@@ -68,29 +66,32 @@ def test_pruning_depends_on_neither_workers_nor_restarts(project):
         "prune": True,
         "budget": 24,
     }
-    one, many = (project.run(name=f"w{n}", workers=n, **keys) for n in (1, 4))
+    many = project.run(name="w4", **keys)
+    shuffled.workers = 1
+    one = project.run(name="w1", **keys)
+    shuffled.workers = 3
     pd.testing.assert_frame_equal(one.trials, many.trials, check_exact=True)
     cut_back(project, "w4", 0.5)
-    resumed = project.run(name="w4", workers=4, **keys)
+    resumed = project.run(name="w4", **keys)
     pd.testing.assert_frame_equal(one.trials, resumed.trials, check_exact=True)
     assert one.summary.pruned.between(1, 22).all()
     assert "tpe(prune=hyperband)" in set(one.summary.optimizer)
     for study in stored(project, "w4"):
-        assert min(study, key=lambda trial: trial.params["x"]).state == TrialState.COMPLETE
+        assert min(study, key=lambda trial: trial.params["x"]).state == "COMPLETE"
 
 
 def test_a_pruner_sees_exactly_the_trials_before_the_window(project):
     project.write("train.py", TRAIN)
     prune = {"name": "median", "n_startup_trials": 1, "parallel": 3}
     problem = {"objective": "train.py:loss", "space": LINE, "prune": prune}
-    project.run(problems=[problem], optimizers="random", budget=30, workers=4)
+    project.run(problems=[problem], optimizers="random", budget=30)
     (trials,) = stored(project)
     for trial in trials:
         known = trials[: max(trial.number - 2, 0)]
         median = pd.Series([t.params["x"] for t in known if t.value is not None]).median()
         hopeless = trial.params["x"] > median
-        assert trial.state == (TrialState.PRUNED if hopeless else TrialState.COMPLETE)
-        assert len(trial.intermediate_values) == (1 if hopeless else 8)
+        assert trial.state == ("PRUNED" if hopeless else "COMPLETE")
+        assert len(trial.reports) == (1 if hopeless else 8)
 
 
 def test_nothing_is_pruned_unless_asked_and_a_silent_objective_is_named(project, capsys):
@@ -100,7 +101,7 @@ def test_nothing_is_pruned_unless_asked_and_a_silent_objective_is_named(project,
         {"objective": "train.py:gain", "direction": "maximize", "prune": "off"},
         {"objective": "train.py:silent", "space": LINE, "prune": True},
     ]
-    summary = project.run(problems=problems, budget=12, workers=2).summary
+    summary = project.run(problems=problems, budget=12).summary
     assert (list(summary.optimizer), list(summary.pruned)) == (["auto"] * 3, [0] * 3)
     assert capsys.readouterr().out.count("reports no progress") == 1
 
@@ -122,7 +123,7 @@ def test_a_bad_pruner_is_named(prune, message):
 
 def test_results_with_and_without_pruning_do_not_mix(project):
     project.write("train.py", TRAIN)
-    keys = {"problems": [{"objective": "train.py:loss", "space": LINE}], "budget": 2, "workers": 1}
+    keys = {"problems": [{"objective": "train.py:loss", "space": LINE}], "budget": 2}
     project.run(**keys)
     with pytest.raises(InputError, match="prune was not set"):
         project.run(prune="median", **keys)
@@ -150,7 +151,7 @@ def test_a_repeat_takes_the_first_result_and_is_still_counted(project, objective
         problem = {"objective": f"train.py:{objective}", **options}
         problem |= {"space": GRID} if objective == "loss" else {}
         calls.write_text("")
-        return project.run(name=name, problems=[problem], optimizers="pso", budget=60, workers=4)
+        return project.run(name=name, problems=[problem], optimizers="pso", budget=60)
 
     paid = run("paid")
     assert len(calls.read_text().splitlines()) == 60
@@ -163,7 +164,7 @@ def test_a_repeat_takes_the_first_result_and_is_still_counted(project, objective
     assert (row.evaluations, row.reused) == (60, 60 - len(made))
     assert 0 < row.failures == len(made) - len(sound)
     assert objective == "loss" or all(
-        trial.user_attrs["twice"] == 2 * trial.params["n"] for trial in stored(project, "saved")[0]
+        trial.attrs["twice"] == 2 * trial.params["n"] for trial in stored(project, "saved")[0]
     )
 
     cut_back(project, "saved", 0.6)
@@ -175,16 +176,16 @@ def test_a_repeat_takes_the_first_result_and_is_still_counted(project, objective
 def test_a_full_disk_at_a_reused_trial_is_not_blamed_on_the_optimizer(project, monkeypatch):
     project.write("train.py", "def loss(params): return params['n']")
     problem = {"objective": "train.py:loss", "space": GRID, "deterministic": True}
-    keys = {"problems": [problem], "optimizers": "random", "budget": 20, "workers": 1}
-    record = Storage.record
+    keys = {"problems": [problem], "optimizers": "random", "budget": 20}
+    record = Storage.add
 
-    def record_unless_reused(self, study, direction, outcome, attrs):
-        if outcome.reused is not None:
+    def record_unless_reused(self, study, direction, trial):
+        if trial.reused is not None:
             raise OSError(errno.ENOSPC, "No space left on device")
-        record(self, study, direction, outcome, attrs)
+        record(self, study, direction, trial)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Storage, "record", record_unless_reused)
+        patch.setattr(Storage, "add", record_unless_reused)
         with pytest.raises(HpoError, match="make room and run the same command"):
             project.run(**keys)
     row = project.run(**keys).summary.iloc[0]

@@ -13,14 +13,14 @@ EXPECTED = json.loads(gzip.decompress((FOLDER / "trials.json.gz").read_bytes()))
 
 
 @pytest.mark.parametrize(
-    ("interface", "options"), [("minimize", {}), ("optuna", {}), ("run", {"workers": 2})]
+    ("interface", "options"), [("minimize", {}), ("optuna", {}), ("run", {"workers": 0})]
 )
-def test_the_trials_are_those_of_the_first_release(interface, options, cluster):
+def test_the_trials_are_those_of_the_first_release(interface, options, shuffled):
     found = RECORD[f"through_{interface}"](**options)
     assert found.keys() == EXPECTED[interface].keys()
     for study, trials in EXPECTED[interface].items():
         assert len(found[study]) == len(trials), study
         # The last digits depend on the processor, and in time they tip a model's choice.
         same = 12 if study.startswith(("auto", "gp")) or "guided" in study else len(trials)
-        expected = [pytest.approx(trial, rel=1e-6) for trial in trials[:same]]
+        expected = [pytest.approx(trial) for trial in trials[:same]]
         assert found[study][:same] == expected, study

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from hpo.cli import main
-from hpo.running.store import load
+from hpo.store.folder import load
 from hpo.tracking.connection import Connection
 
 KEYS = ["problem", "optimizer", "seed", "number"]
@@ -87,8 +87,8 @@ def test_studies_of_every_kind_are_reported_and_synced(project, of_optimizers):
     assert any("diverged" in run.data.tags.get("error", "") for run in runs)
 
 
-def test_studies_of_every_kind_go_on_as_if_never_stopped(project, of_optimizers, cluster):
-    assert project.run("experiment.yaml", workers=2).summary.finished.all()
+def test_studies_of_every_kind_go_on_as_if_never_stopped(project, of_optimizers, shuffled):
+    assert project.run("experiment.yaml").summary.finished.all()
     trials = pd.read_parquet(project.out / "kept/trials.parquet")
     assert len(of_optimizers) < len(trials)
     pd.testing.assert_frame_equal(of_optimizers[KEYS].merge(trials), of_optimizers)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from hpo.running.yaml_file import read_mapping
+from hpo.experiment.yaml_file import read_mapping
 from hpo.workload import Context, Map, Params
 
 from ..diagnosis import Classifier, Extractor, Fold, Signals

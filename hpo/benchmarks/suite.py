@@ -1,0 +1,85 @@
+"""What a benchmark is, and a suite of them. Suites register under `hpo.benchmarks`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpo.errors import InputError, unknown
+from hpo.records import ProblemInfo
+from hpo.trial import Space
+from hpo.workload import Params
+
+Array = NDArray[np.float64]
+
+
+class Benchmark(ABC):
+    """A problem so cheap that a whole study runs inside one worker. It must be picklable."""
+
+    @property
+    @abstractmethod
+    def info(self) -> ProblemInfo: ...
+
+    @property
+    @abstractmethod
+    def space(self) -> Space: ...
+
+    @abstractmethod
+    def evaluate(self, params: Params) -> float:
+        """The value at a point of `space`."""
+
+    @property
+    def function(self) -> Callable[[Array], Array] | None:
+        """The same objective from an (n, D) array to n values, which is many times quicker.
+
+        Only a benchmark that is minimised within plain ranges of floats may have one.
+        """
+        return None
+
+    @property
+    def bounds(self) -> Array:
+        """The (low, high) pair of each column that `function` takes."""
+        ranges: Any = self.space.values()
+        return np.array([(each.low, each.high) for each in ranges], float)
+
+    @property
+    def official_budget(self) -> int | None:
+        """The number of evaluations that `budget: official` stands for."""
+        return None
+
+    def target(self, budget: int) -> float:
+        """The value of `function` below which a study stops early."""
+        return -math.inf
+
+    def shown(self, params: Params) -> Params:
+        """A point of `space` as results show it. A table searches positions and shows values."""
+        return params
+
+    def point(self, shown: Params) -> Params:
+        """The inverse of `shown`. Raises InputError unless the point can be evaluated."""
+        if stray := [name for name in shown if name not in self.space]:
+            raise unknown("parameter", stray[0], self.space)
+        if missing := [name for name in self.space if name not in shown]:
+            raise InputError(f"no value is given for {', '.join(missing)}")
+        return shown
+
+
+class Suite(ABC):
+    """A family of benchmarks. The first line of a subclass's docstring is shown by `hpo list`."""
+
+    @abstractmethod
+    def groups(self) -> Mapping[str, Sequence[Benchmark]]:
+        """The benchmarks that each name stands for: the suite's own name, and "suite/..."."""
+
+    def expand(self, name: str) -> Sequence[Benchmark]:
+        """The benchmarks of a lower-case name, or an error that suggests a known one."""
+        groups = self.groups()
+        if name in groups:
+            return groups[name]
+        # A short group name would look nearer than a long name that was cut off.
+        peers = [known for known in groups if known.count("/") == name.count("/")]
+        begun = [known for known in peers if known.startswith(name)]
+        raise unknown("problem", name, begun or peers or groups)

@@ -1,0 +1,76 @@
+"""A study's trials, which of them its search has been shown, and the space learned from them."""
+
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING
+
+from hpo.goal import Goal
+from hpo.trial import Space, Trial
+
+if TYPE_CHECKING:
+    from optuna.distributions import BaseDistribution
+
+
+class History:
+    """Trials are added as they start and end. A `Pace` decides when the search sees a result.
+
+    With `learns`, parameters that are not in `declared` join the space as the search sees them.
+    """
+
+    def __init__(self, goal: Goal, declared: Space, learns: bool) -> None:
+        self.goal, self.declared, self._learns = goal, declared, learns
+        self.space = declared
+        """Replaced when it grows, never changed in place."""
+        self.trials: dict[int, Trial] = {}
+        """The latest state of every trial, by number."""
+        self.settled = 0
+        """The number of the first trial that has not ended."""
+        self.seen: list[Trial] = []
+        """The finished trials that the search has been shown, in that order."""
+        self.pending: dict[int, Trial] = {}
+        """The other trials, as they started. To the search they are still running."""
+        self._unseen: list[int] = []  # a heap of the numbers of pending trials that have ended
+
+    def add(self, trial: Trial) -> None:
+        """Note that a trial has started, or that it has ended."""
+        self.trials[trial.number] = trial
+        if not trial.finished:
+            self.pending[trial.number] = trial
+            return
+        self.pending.setdefault(trial.number, trial)
+        heappush(self._unseen, trial.number)
+        while self.settled in self.trials and self.trials[self.settled].finished:
+            self.settled += 1
+
+    def show_results(self, stop: int) -> None:
+        """Show the search every finished trial whose number is below `stop`."""
+        while self._unseen and self._unseen[0] < stop:
+            trial = self.trials[heappop(self._unseen)]
+            self._learn(trial)
+            self.seen.append(trial)
+            del self.pending[trial.number]
+
+    def show_parameters(self) -> None:
+        """Show the search what parameters every finished trial used, but not yet its value."""
+        for number in sorted(self._unseen):
+            self.pending[number] = self.trials[number]
+            self._learn(self.trials[number])
+
+    def result(self, number: int) -> Trial | None:
+        """The finished trial of this number, if the search has been shown it."""
+        return None if number in self.pending else self.trials.get(number)
+
+    def range_in(self, trial: Trial, name: str) -> "BaseDistribution":
+        """The range within which a trial's parameter is placed: the declared one, or its own."""
+        return self.declared.get(name) or trial.distributions[name]
+
+    def _learn(self, trial: Trial) -> None:
+        if not self._learns:
+            return
+        new = {
+            name: distribution
+            for name, distribution in trial.distributions.items()
+            if name not in self.space and not distribution.single()
+        }
+        if new:
+            # Sorted, since storages differ in the order that they keep.
+            self.space = {**self.declared, **dict(sorted({**self.space, **new}.items()))}

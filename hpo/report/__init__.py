@@ -1,0 +1,1 @@
+"""The report, the tables and the figures that are derived from results."""

@@ -1,0 +1,65 @@
+"""What a report is made of. Each block is written once, then shown as HTML, CSV, LaTeX or PDF."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from hpo.report.plots.canvas import Canvas
+from hpo.text import cell
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    caption: str
+    canvas: Canvas
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    """Plain values, which CSV keeps in full. None is "does not apply"."""
+    formats: Mapping[str, str] = field(default_factory=dict)
+    """Format specifications by column, where four significant digits will not do."""
+    bold: Collection[tuple[int, int]] = ()
+    folded: bool = False
+    """In HTML, hidden until the title is clicked."""
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        caption: str,
+        rows: Sequence[Mapping[str, object]],
+        formats: Mapping[str, str] | None = None,
+        folded: bool = False,
+    ) -> "Table":
+        """From rows by column name, without the columns that are empty throughout."""
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = [name for name in names if any(cell(row.get(name)) != "–" for row in rows)]
+        cells = [[row.get(name) for name in columns] for row in rows]
+        return cls(title, caption, columns, cells, formats or {}, folded=folded)
+
+    @property
+    def texts(self) -> list[list[str]]:
+        specs = [self.formats.get(name, "#.4g") for name in self.columns]
+        return [list(map(cell, row, specs)) for row in self.rows]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns are aligned right."""
+        return [
+            not any(isinstance(row[n], str) for row in self.rows) for n in range(len(self.columns))
+        ]
+
+
+Block = Figure | Table | str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    problem: bool = False

@@ -1,0 +1,85 @@
+"""What each optimizer was given and what it did with it, and the studies that fell short."""
+
+from collections.abc import Iterator, Sequence
+
+from hpo.analysis.ranking import Comparison
+from hpo.analysis.standing import Standing, by_optimizer
+from hpo.records import Record
+from hpo.report.blocks import Block, Table
+from hpo.text import cell, count, listed, shortened
+
+_COUNTS = {
+    "evaluations": "evaluations",
+    "iterations": "iterations",
+    "failures": "failed",
+    "pruned": "pruned",
+    "repeats": "repeated",
+    "reused": "reused",
+    "random_fallbacks": "random values",
+    "optimizer_seconds": "own time (s)",
+}
+
+
+def blocks(comparison: Comparison) -> Iterator[Block]:
+    groups = by_optimizer(comparison.records)
+    caption = (
+        "Totals over all studies. Repeated: evaluations of a point already evaluated. Reused: "
+        "repeats that took the earlier result. Random values: parameter values that the optimizer "
+        "left to chance. Own time omits the objective. A dash: not applicable, or unknown."
+    )
+    if uncounted := sum(record.trace.counts.repeats is None for record in comparison.records):
+        caption += f" Repeats were not counted in {count(uncounted, 'study', 'studies')}."
+    yield Table(
+        "Fairness",
+        caption,
+        ["optimizer", "studies", "finished", *_COUNTS.values()],
+        [
+            [name, len(own), sum(r.finished for r in own), *(_total(own, c) for c in _COUNTS)]
+            for name, own in groups.items()
+        ],
+        {"own time (s)": ".3f"},
+    )
+    if rows := [row for standing in comparison.standings for row in _shortfalls(standing)]:
+        caption = "A study that crashed competes with what it had found, or else comes last."
+        yield Table.of("Unfinished and failed studies", caption, rows, folded=len(rows) > 20)
+    settings = [{"optimizer": name, "settings": _settings(own)} for name, own in groups.items()]
+    caption = "As resolved. Several values mean that they differ between problems."
+    yield Table.of("Optimizer settings", caption, settings, folded=True)
+
+
+def _total(records: Sequence[Record], field: str) -> object:
+    known = [value for r in records if (value := getattr(r.trace.counts, field)) is not None]
+    return sum(known) if known else None
+
+
+def _shortfalls(standing: Standing) -> Iterator[dict[str, object]]:
+    for name, records in by_optimizer(standing.records).items():
+        states: dict[str, list[Record]] = {}
+        for record in records:
+            if (state := _shortfall(record)) is not None:
+                states.setdefault(state, []).append(record)
+        for state, own in states.items():
+            yield {
+                "problem": standing.label,
+                "optimizer": name,
+                "seeds": listed([str(record.study.seed) for record in own]),
+                "evaluations": sum(record.trace.counts.evaluations for record in own),
+                "planned": sum(record.study.budget for record in own),
+                "state": state,
+            }
+
+
+def _shortfall(record: Record) -> str | None:
+    if record.error is not None:
+        return "failed: " + shortened(record.error.strip().rpartition("\n")[2], 200)
+    if not record.finished:
+        return "unfinished" if record.trace.counts.evaluations else "not started"
+    return None if (record.trace.trials["state"] == "COMPLETE").any() else "no complete trial"
+
+
+def _settings(records: Sequence[Record]) -> str:
+    seen: dict[str, dict[str, None]] = {}
+    for record in records:
+        for name, value in record.study.settings.items():
+            seen.setdefault(name, {})["none" if value is None else cell(value, ".6g")] = None
+    return "; ".join(f"{name} = {' or '.join(values)}" for name, values in seen.items())

@@ -1,0 +1,1 @@
+"""A small plotting library, quick enough to draw thousands of SVG files."""

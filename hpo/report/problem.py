@@ -1,0 +1,197 @@
+"""The report's section about one problem."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hpo.analysis import statistics
+from hpo.analysis.importance import importance
+from hpo.analysis.ranking import DUEL_FORMATS, Comparison
+from hpo.analysis.standing import Standing, by_optimizer
+from hpo.records import Record
+from hpo.report import diagnosis, published
+from hpo.report.blocks import Block, Figure, Table
+from hpo.report.plots import charts
+from hpo.report.plots.axes import Axis
+from hpo.report.plots.canvas import Pen
+from hpo.report.study_plots import DIVERSITY, diversity, evaluations_axis
+from hpo.text import count, digits_to_tell_apart, listed
+
+_POINTS = 80
+_SPREAD = ("best", "median", "95% from", "95% to", "mean", "SD", "worst")
+
+
+def blocks(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Block]:
+    yield from standing.info.notes
+    if standing.samples:
+        yield _results_table(standing)
+    elif standing.searches:
+        yield "No seed has results from every optimizer yet."
+    yield from published.blocks(standing)
+    if standing.seeds:
+        yield _convergence(standing, pens)
+    if standing.samples:
+        caption = "A dot per seed, with the median and the quartiles."
+        canvas = charts.boxes(standing.samples, pens, f"best {standing.info.measure}")
+        yield Figure("Final values", caption, canvas)
+    yield from _diversity(standing, pens)
+    yield from _importance(standing)
+    yield from _final_metrics(standing, pens)
+    yield from _best_settings(standing)
+    yield from _typical_model(standing)
+
+
+def _results_table(standing: Standing) -> Table:
+    rows = {
+        name: {"optimizer": name} | _spread(standing, v) for name, v in standing.samples.items()
+    }
+    better = "lower" if standing.goal.ascending else "higher"
+    caption = f"The best {standing.info.measure} found; {better} is better."
+    names, order = list(standing.searches), standing.order
+    if order:
+        caption += f" Searches are compared at {count(standing.evaluations, 'evaluation')}."
+        low, high = statistics.interval(standing.values, np.median)
+        for row in order:
+            rows[names[row]] |= {"95% from": low[row], "95% to": high[row]}
+    if len(order) > 1:
+        caption += f" Wins, ties, losses, effect and p are against {names[order[0]]}, by seed."
+        for row in order:
+            rows[names[row]]["mean rank"] = standing.ranks[row].mean()
+        alone = Comparison(standing.records, [standing])
+        for row in order[1:]:
+            rows[names[row]] |= alone.duel(row, order[0])
+    if standing.references:
+        caption += f" For reference, and not ranked: {listed(list(standing.references))}."
+    medians = [float(statistics.quantiles(values, 0.5)) for values in standing.samples.values()]
+    formats = dict.fromkeys(_SPREAD, f"#.{min(digits_to_tell_apart(medians), 6)}g")
+    formats |= {"SD": "#.3g", "mean rank": ".2f"} | DUEL_FORMATS
+    return Table.of("Results", caption, list(rows.values()), formats)
+
+
+def _spread(standing: Standing, values: statistics.Floats) -> dict[str, object]:
+    shares = [0, 0.5, 1] if standing.goal.ascending else [1, 0.5, 0]
+    best, median, worst = statistics.quantiles(values, shares)
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean, deviation = values.mean(), values.std(ddof=1) if len(values) > 1 else None
+    figures = best, median, None, None, mean, deviation, worst
+    return {"n": len(values), **dict(zip(_SPREAD, figures, strict=True))}
+
+
+def _convergence(standing: Standing, pens: Mapping[str, Pen]) -> Figure:
+    end = standing.evaluations
+    every = end <= 2 * _POINTS
+    grid = np.linspace(1, end, end if every else _POINTS).round().astype(int)
+    low, median, high = statistics.quantiles(standing.at(grid), [0.25, 0.5, 0.75], axis=1)
+    series = [
+        charts.Line(name, pens[name], grid, median[row], (low[row], high[row]))
+        for row, name in enumerate(standing.searches)
+    ]
+    for name, values in standing.references.items():
+        level = statistics.quantiles(values, [0.5, 0.5])
+        series.append(charts.Line(name, pens[name], grid[[0, -1]], level))
+    # The first few trials would set the scale, and squeeze the part where optimizers differ.
+    later = min((end + 9) // 10, end - 1) if every else 2
+    best_side = (low if standing.goal.ascending else high)[:, later:]
+    seen = [median[:, later:].ravel(), best_side.ravel(), low[:, -1], high[:, -1]]
+    seen += [line.y[-1:] for line in series]
+    x = Axis("evaluations", 0, end, whole=True)
+    y = Axis.around(f"best {standing.info.measure} so far", np.concatenate(seen))
+    caption = f"The median of {count(len(standing.seeds), 'seed')}; bands join the quartiles."
+    return Figure("Convergence", caption, charts.lines(series, x, y, steps=every))
+
+
+def _diversity(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Figure]:
+    series = []
+    for name, records in standing.searches.items():
+        if courses := [diversity(r.trace.populations) for r in records if r.trace.populations]:
+            grid = max((spent for spent, _ in courses), key=lambda spent: spent[-1])
+            grid = grid[grid <= standing.evaluations]
+            median = np.median([np.interp(grid, *course) for course in courses], axis=0)
+            series.append(charts.Line(name, pens[name], grid, median))
+    if series:
+        y = Axis.around(DIVERSITY, np.concatenate([[0, 1], *(s.y for s in series)]), may_log=False)
+        canvas = charts.lines(series, evaluations_axis(standing.evaluations), y)
+        caption = "The population's spread about its centre, as the median over seeds."
+        yield Figure("Population diversity", caption, canvas)
+
+
+def _importance(standing: Standing) -> Iterator[Figure]:
+    # CEC2020's coordinates are rotated into each other, so one alone means nothing.
+    if published.cec2020_pair(standing) is not None:
+        return
+    if found := importance(standing.records, standing.info.goal):
+        caption = (
+            f"What an additive model of {found.trials:,} trials' ranks loses without each "
+            f"parameter. The whole model explains {found.explained:.0%} of their variance; "
+            "the rest is interaction and noise."
+        )
+        if any(record.trace.counts.pruned for record in standing.records):
+            caption += " Pruned trials rank last."
+        yield Figure(
+            "Parameter importance", caption, charts.bars(found.shares, "share of variance")
+        )
+
+
+def _best_settings(standing: Standing) -> Iterator[Table]:
+    found = standing.best_trials()
+    params = list(dict.fromkeys(name for *_, own in found for name in own))
+    if found:
+        yield Table(
+            "Best settings",
+            "Each optimizer's best trial over all seeds, and so an optimistic one.",
+            ["optimizer", "seed", standing.info.measure, *params],
+            [
+                [r.study.optimizer, str(r.study.seed), v, *_cells(own, params)]
+                for r, v, own in found
+            ],
+            dict.fromkeys(params, ".5g"),
+            folded=standing.info.benchmark,
+        )
+
+
+def _cells(params: Mapping[str, object], names: list[str]) -> list[object]:
+    """None as a chosen value is not the same as a parameter that was inactive."""
+    return ["None" if params.get(name, "") is None else params.get(name) for name in names]
+
+
+def _final_metrics(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Block]:
+    metrics = list(dict.fromkeys(name for record in standing.records for name in record.metrics))
+    ends = ("validation_accuracy", "test_accuracy")
+    metrics.sort(key=lambda name: ends.index(name) if name in ends else len(ends))
+    rows, pairs = [], {}
+    for name in dict.fromkeys([*standing.samples, *by_optimizer(standing.records)]):
+        scores = {metric: v for metric in metrics if len(v := standing.metric(name, metric))}
+        if not scores:
+            continue
+        row: dict[str, object] = {"optimizer": name, "n": max(map(len, scores.values()))}
+        for metric, values in scores.items():
+            row[metric.replace("_", " ")] = values.mean()
+            if metric == "test_accuracy":
+                row["95% from"], row["95% to"] = statistics.interval(values, np.mean)
+        rows.append(row)
+        if all(end in scores for end in ends):
+            pairs[name] = [100 * scores[end].mean() for end in ends]
+    if pairs:
+        caption = "The search chose by validation data. Only the test score is free of that bias."
+        canvas = charts.dumbbells(pairs, pens, ("validation", "test"), "mean accuracy (%)")
+        yield Figure("Validation and test accuracy", caption, canvas)
+    if rows:
+        caption = (
+            "Means over seeds, with each study's best settings. They do not enter the ranking."
+        )
+        yield Table.of("Final fits", caption, rows)
+
+
+def _typical_model(standing: Standing) -> Iterator[Block]:
+    """The median study of the optimizer in first place. Test scores do not enter the choice."""
+    groups = by_optimizer(record for record in standing.records if record.diagnostics)
+    records: list[Record] = next(
+        (groups[k] for k in (*standing.samples, *groups) if k in groups), []
+    )
+    if records:
+        record = sorted(records, key=standing.final)[len(records) // 2]
+        yield (
+            f"Below is one final model: that of {record.study.optimizer} with seed "
+            f"{record.study.seed}, its median study by the search's own objective."
+        )
+        yield from diagnosis.blocks(record.diagnostics)

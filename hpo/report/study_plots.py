@@ -1,0 +1,56 @@
+"""The plots of a single study, as SVG files for MLflow."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpo.records import ProblemInfo, Record, Snapshot
+from hpo.report import diagnosis
+from hpo.report.plots import charts
+from hpo.report.plots.axes import Axis
+from hpo.report.plots.canvas import Canvas, Pen
+
+DIVERSITY = "diversity (1 = uniform)"
+_MOST_SNAPSHOTS = 32
+
+
+def draw(record: Record, info: ProblemInfo) -> dict[str, bytes]:
+    """By file name. A plot is left out if the study has nothing to show in it."""
+    plots: dict[str, Canvas] = {}
+    end = max(record.trace.counts.evaluations, 1)
+    spent, best = info.goal.curve(record.trace.trials)
+    if len(best) and not record.study.reference:
+        shown = info.shown(np.append(best, best[-1]))
+        line = charts.Line("", Pen.nth(0), np.append(spent, end), shown)
+        y = Axis.around(f"best {info.measure}", shown)
+        plots["convergence"] = charts.lines([line], evaluations_axis(end), y, steps=True)
+    if record.trace.populations:
+        line = charts.Line("", Pen.nth(0), *diversity(record.trace.populations))
+        y = Axis.around(DIVERSITY, np.append(line.y, 0), may_log=False)
+        plots["diversity"] = charts.lines([line], evaluations_axis(end), y)
+    if record.diagnostics.get("truth") and record.diagnostics.get("probabilities"):
+        plots["confusion-matrix"] = diagnosis.Predictions.read(record.diagnostics).matrix()
+    for n, canvas in enumerate(diagnosis.training_curves(record.diagnostics).values(), 1):
+        plots[f"training-curves-{n}"] = canvas
+    return {f"{name}.svg": canvas.svg().encode() for name, canvas in plots.items()}
+
+
+def evaluations_axis(end: int) -> Axis:
+    """Logarithmic for long studies, whose populations are kept at logarithmic checkpoints."""
+    if end > 2000:
+        return Axis("evaluations", 10, end, log=True)
+    return Axis("evaluations", 0, end, whole=True)
+
+
+def diversity(populations: Sequence[Snapshot]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Evaluations, and the root mean square distance from the centroid, 1 for uniform points."""
+    if len(populations) > _MOST_SNAPSHOTS:
+        # Denser at the start, where diversity changes fastest.
+        picks = (len(populations) - 1) * np.linspace(0, 1, _MOST_SNAPSHOTS) ** 2
+        populations = [populations[n] for n in np.unique(picks.round().astype(int))]
+    sizes = np.array([len(snapshot.x) for snapshot in populations])
+    starts, x = sizes.cumsum() - sizes, np.concatenate([snapshot.x for snapshot in populations])
+    centred = x - (np.add.reduceat(x, starts) / sizes[:, None]).repeat(sizes, axis=0)
+    variance = np.add.reduceat((centred**2).mean(axis=1), starts) / np.maximum(sizes - 1, 1)
+    return np.array([snapshot.evaluations for snapshot in populations]), np.sqrt(3 * variance)

@@ -1,0 +1,61 @@
+"""Getting each problem's data and each optimizer's code ready for the workers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hpo.errors import at
+from hpo.experiment.file import Experiment
+from hpo.experiment.problems import TrialProblem
+from hpo.records import Study
+from hpo.store.folder import Store
+from hpo.workers.executor import Executor
+from hpo.workers.payload import Payload
+
+
+def prepare(
+    experiment: Experiment,
+    todo: Sequence[Study],
+    loaded: dict[str, Any],
+    executor: Executor,
+    store: Store,
+    say: Callable[[str], None],
+) -> list[tuple[Study, Payload]]:
+    """Each study with its payload. `loaded` has what the workloads' `load` gave, and is emptied."""
+    # Sized first, so that a request that no node can meet is refused before any long work.
+    problems = experiment.trial_problems(todo)
+    by_problem = {problem.label: _sized(problem, executor) for problem in problems}
+    by_optimizer = {}
+    for study in todo:
+        if study.problem not in by_problem and study.optimizer not in by_optimizer:
+            method = experiment.methods[study.optimizer]
+            payload = Payload(method, method.source, study.identity["optimizer"]["code"])
+            by_optimizer[study.optimizer] = executor.put(payload)
+    if by_optimizer:
+        executor.require(payload.kind, "the benchmarks")
+    for problem in problems:
+        label, workload = problem.label, problem.workload
+        with at(label):
+            # The folder of the user's code goes along, unless `files` says what is needed.
+            code = executor.put(by_problem[label], problem.files or problem.source.roots)
+            spread = partial(executor.map, replace(code, cpus=1, gpus=0))
+            data = workload.prepare(loaded.pop(label), spread)
+        by_problem[label] = executor.put(replace(code, data=(workload, data)))
+        notes = tuple(workload.describe(data))
+        store.problems[label] = replace(store.problems[label], notes=notes)
+        for note in notes:
+            say(f"{label}: {note}")
+    store.save_manifest()
+    return [(s, by_problem.get(s.problem) or by_optimizer[s.optimizer]) for s in todo]
+
+
+def _sized(problem: TrialProblem, executor: Executor) -> Payload:
+    """A problem's payload without data. A workload does without its GPU where there is none."""
+    gpus = problem.workload.resources()[1] if problem.gpus is None else problem.gpus
+    folder = problem.folder if problem.source.file else None
+    payload = Payload(None, problem.source, problem.identity["code"], problem.cpus, gpus, folder)
+    if problem.gpus is None and not executor.fits(payload.kind):
+        payload = replace(payload, gpus=0)
+    executor.require(payload.kind, problem.label)
+    return payload

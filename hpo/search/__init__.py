@@ -1,0 +1,1 @@
+"""Every kind of optimizer as a search that proposes trials."""

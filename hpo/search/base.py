@@ -1,0 +1,70 @@
+"""A search: the live state of an optimizer in one study."""
+
+from abc import ABC, abstractmethod
+from time import perf_counter
+
+from hpo.history import History
+from hpo.pace import Pace
+from hpo.records import Trace
+from hpo.trial import Trial
+from hpo.trial_table import tabulate
+from hpo.workload import Params
+
+
+class Search(ABC):
+    """Proposes trials from what its history shows it. It never waits: a `Pace` does that.
+
+    A search is never stored. To resume, tell a new one the stored result of each trial it proposes.
+    """
+
+    def __init__(self, history: History, budget: int) -> None:
+        self.history, self.budget = history, budget
+        self._read = 0  # how many of `history.seen` it has taken in
+        self._fallbacks = 0
+        self._seconds = 0.0
+
+    @abstractmethod
+    def propose(self, number: int) -> Params:
+        """The parameters of this trial in `history.space`, or none to leave them to the worker."""
+
+    def ask(self, pace: Pace) -> Trial | None:
+        """Start the next trial. None if `pace` holds it back, or if the budget is spent."""
+        history, number = self.history, len(self.history.trials)
+        if number >= self.budget or not pace.admit(number, history):
+            return None
+        began = perf_counter()
+        params = self.propose(number)
+        self._seconds += perf_counter() - began
+        trial = Trial(number, params, history.space if params else {})
+        history.add(trial)
+        return trial
+
+    def tell(self, trial: Trial) -> None:
+        """End a trial that `ask` started. Its parameters count, where they are not the proposed."""
+        self._fallbacks += len(self.left_to_chance(trial, self.history.pending[trial.number]))
+        self.history.add(trial)
+
+    def trace(self) -> Trace:
+        """The study so far: its finished trials, its counts and any populations."""
+        if self.history.settled == self.budget:
+            self.history.show_results(self.budget)  # the last ones, which no proposal has needed
+        trace = tabulate(self.history.trials.values())
+        trace.counts.random_fallbacks = self._fallbacks
+        trace.counts.optimizer_seconds = self._seconds
+        return trace
+
+    def left_to_chance(self, trial: Trial, proposal: Trial) -> set[str]:
+        """The parameters of a finished trial whose values the optimizer did not choose."""
+        if trial.distributions is proposal.distributions:
+            return set()
+        return {
+            name
+            for name, distribution in trial.distributions.items()
+            if proposal.distributions.get(name) != distribution and not distribution.single()
+        }
+
+    def new_results(self) -> list[Trial]:
+        """The trials that the history has shown since the last call."""
+        new = self.history.seen[self._read :]
+        self._read += len(new)
+        return new

@@ -1,0 +1,122 @@
+"""Between a search space and the cube [-1, 1]^D, with one coordinate per parameter.
+
+A parameter is laid out evenly, after any logarithm. A discrete one reaches half a step past its
+ends, so that they are as likely as the rest. Choices lie like the integers 0, 1, ... in order.
+"""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from hpo.optimizers.box import to_bounds, to_cube
+from hpo.optimizers.guide import Domain
+from hpo.optimizers.kernels import Array
+from hpo.trial import Space
+from hpo.workload import Params
+
+Numeric = FloatDistribution | IntDistribution
+
+
+class Cube:
+    """The cube of one space. `grid` is the distance between each coordinate's discrete values."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._spans = [_span(distribution) for distribution in space.values()]
+        self.grid = [2 * s.step / (s.high - s.low + s.step) if s.step else 0.0 for s in self._spans]
+        self._ends = [_ends(span) for span in self._spans]
+        self._low, self._high = np.reshape(self._ends, (-1, 2)).T.copy()
+
+    @property
+    def domain(self) -> Domain:
+        kinds = [isinstance(d, CategoricalDistribution) for d in self.space.values()]
+        return Domain(np.array(self.grid), np.array(kinds, bool), self.snap)
+
+    def snap(self, x: Array) -> Array:
+        """Each discrete coordinate moved to that of its value."""
+        x = np.where(self._low < self._high, x, 0)
+        columns, log, least, most, step = self._discrete
+        if not len(columns):
+            return x
+        low, half = self._low[columns], (self._high - self._low)[columns] / 2
+        numbers = low + (x[:, columns] + 1) * half
+        np.exp(numbers, out=numbers, where=log)
+        numbers = np.minimum(
+            least + np.maximum(np.floor((numbers - least) / step + 0.5), 0) * step, most
+        )
+        np.log(numbers, out=numbers, where=log)
+        x[:, columns] = (numbers - low) / half - 1
+        return x
+
+    @cached_property
+    def _discrete(self) -> list[NDArray[Any]]:
+        rows = [(j, s.log, s.low, s.high, s.step) for j, s in enumerate(self._spans) if s.step]
+        kinds = (int, bool, float, float, float)
+        return [np.array([row[k] for row in rows], kind) for k, kind in enumerate(kinds)]
+
+    def decode(self, x: Array) -> list[Params]:
+        """The parameters at each row of `x`."""
+        layout = self.space.values(), self._spans, self._ends
+        return [
+            dict(zip(self.space, map(_value, *layout, positions), strict=True))
+            for positions in to_bounds(x, self._low, self._high).tolist()
+        ]
+
+
+def decode(distribution: BaseDistribution, coordinate: float) -> Any:
+    """The value of one parameter at a coordinate."""
+    span = _span(distribution)
+    low, high = ends = _ends(span)
+    position = to_bounds(np.array([[coordinate]]), np.array([low]), np.array([high])).item()
+    return _value(distribution, span, ends, position)
+
+
+def encode(distribution: BaseDistribution, value: Any) -> float:
+    """The coordinate of one parameter's value, or NaN if the parameter cannot take it."""
+    span = _span(distribution)
+    try:
+        position = _scaled(span, distribution.to_internal_repr(value))
+    except ValueError:  # not one of the choices, or not a number that the scale can hold
+        return math.nan
+    return to_cube(np.array(position), *map(np.array, _ends(span))).item()
+
+
+def _span(distribution: BaseDistribution) -> Numeric:
+    """The numbers that stand for a parameter's values."""
+    if isinstance(distribution, CategoricalDistribution):
+        return IntDistribution(0, len(distribution.choices) - 1)
+    assert isinstance(distribution, Numeric)
+    return distribution
+
+
+def _ends(span: Numeric) -> tuple[float, float]:
+    """The positions that the coordinates -1 and 1 stand for."""
+    margin = (span.step or 0) / 2
+    return _scaled(span, span.low - margin), _scaled(span, span.high + margin)
+
+
+def _scaled(span: Numeric, number: float) -> float:
+    return math.log(number) if span.log else float(number)
+
+
+def _value(
+    distribution: BaseDistribution, span: Numeric, ends: tuple[float, float], position: float
+) -> Any:
+    """A parameter's value at a position between its `ends`."""
+    if position <= ends[0] or position >= ends[1]:
+        number = span.low if position <= ends[0] else span.high
+    else:
+        number = math.exp(position) if span.log else position
+        if span.step:
+            number = span.low + math.floor((number - span.low) / span.step + 0.5) * span.step
+        number = min(max(number, span.low), span.high)
+    return number if span is distribution else distribution.to_external_repr(number)

@@ -1,0 +1,50 @@
+"""A method: an entry of an experiment's `optimizers`, and the recipe for its searches."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from hpo.benchmarks.suite import Benchmark
+from hpo.history import History
+from hpo.pace import Pace
+from hpo.records import Trace
+from hpo.search.base import Search
+from hpo.search.solve import solve_by_trials
+from hpo.settings import default_settings
+from hpo.trial import Space
+from hpo.usercode.loading import Source
+
+
+class Method(ABC):
+    """An optimizer of any kind with its settings. It holds no state, and can be pickled."""
+
+    name: str
+    """Short and lower-case for built-ins ("ihba"); the class's name for plug-ins."""
+    source: Source | None = None
+    """Where the code is, unless it is this package's or one of its dependencies'."""
+    reference: bool = False
+    """Whether it is no search but one trial, of the parameters in `settings(...)["params"]`."""
+
+    @abstractmethod
+    def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
+        """Every setting with its resolved value, as JSON data. Part of a study's identity."""
+
+    def defaults(self, budget: int) -> dict[str, Any]:
+        """The default settings. They stand in for those that a stored study does not have."""
+        return default_settings(self)
+
+    @abstractmethod
+    def width(self, budget: int, dim: int | None) -> int:
+        """The most trials of one study that can run at once."""
+
+    def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> str | None:
+        """Raise InputError if such a study cannot run. Return a warning if it would take long."""
+        return None
+
+    @abstractmethod
+    def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
+        """A new search, and the waiting rule under which its trials do not depend on timing."""
+
+    def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
+        """A whole study on a benchmark, in this process."""
+        history = History(benchmark.info.goal, benchmark.space, learns=False)
+        return solve_by_trials(*self.start(history, budget, seed), benchmark, keep_all)

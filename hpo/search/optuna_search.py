@@ -1,0 +1,148 @@
+"""The searches of Optuna's samplers, each in a private study that mirrors the history."""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import optuna
+from optuna.samplers import BaseSampler
+from optuna.trial import TrialState
+
+from hpo.errors import refuse_constraints
+from hpo.history import History
+from hpo.optuna_internals import editable
+from hpo.records import Trace
+from hpo.search.base import Search
+from hpo.trial import Space, Trial
+from hpo.workload import Params
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silence Optuna's log lines and warnings. What they would say is in the fairness table."""
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        optuna.logging.set_verbosity(level)
+
+
+class _Study(optuna.Study):
+    def stop(self) -> None:
+        """A sampler that has tried its whole grid asks to stop. Here the budget decides."""
+
+
+class OptunaSearch(Search):
+    """The search of any Optuna sampler, which sees the history's pending trials as running.
+
+    After `startup` complete trials, what the sampler leaves out of its joint proposal counts as
+    a random fallback. None is for samplers that model single parameters too, as TPE does.
+    """
+
+    def __init__(
+        self,
+        make_sampler: Callable[[], BaseSampler],
+        history: History,
+        budget: int,
+        startup: int | None,
+    ) -> None:
+        super().__init__(history, budget)
+        self._startup, self._complete = startup, 0
+        self._left_out: dict[int, set[str]] = {}
+        self._storage, direction = optuna.storages.InMemoryStorage(), history.goal.direction
+        with quiet():
+            name = optuna.create_study(storage=self._storage, direction=direction).study_name
+            self.study = _Study(name, self._storage, make_sampler())
+
+    def propose(self, number: int) -> Params:
+        space = self.history.space
+        with quiet():
+            for trial in self.new_results():
+                self._show(trial)
+                self._complete += trial.state == "COMPLETE"
+            asked = self.study.ask(dict(space))
+            if space and self._startup is not None and self._complete >= self._startup:
+                self._left_out[number] = space.keys() - asked.relative_params.keys()
+        return asked.params
+
+    def left_to_chance(self, trial: Trial, proposal: Trial) -> set[str]:
+        left_out = self._left_out.pop(trial.number, set()) & trial.distributions.keys()
+        drawn = {name for name in left_out if not proposal.distributions[name].single()}
+        return drawn | super().left_to_chance(trial, proposal)
+
+    def _show(self, trial: Trial) -> None:
+        used = {n: d for n, d in trial.distributions.items() if self.history.space.get(n) == d}
+        # TPE ranks pruned trials by these.
+        editable(self._storage, trial.number).intermediate_values = dict(trial.reports)
+        value = trial.value if trial.state == "COMPLETE" else None
+        self._finish(trial.number, trial.params, used, TrialState[trial.state], value)
+
+    def _finish(
+        self, number: int, params: Params, space: Space, state: TrialState, value: float | None
+    ) -> None:
+        """End a trial of the private study, with these parameters in place of the proposed."""
+        stored = editable(self._storage, number)
+        stored.params = {name: params[name] for name in space}
+        stored.distributions = dict(space)
+        # A sampler with a `constraints_func` sets them here.
+        refuse_constraints(self.study.tell(number, value, state).constraints)
+
+
+class CmaEsSearch(OptunaSearch):
+    """The search of CMA-ES: its start-up trials one by one, then whole generations.
+
+    Optuna's sampler would wait for a replacement of each failed trial, and discard the rest of
+    the next batch. So a failed trial stays in its generation, as the worst of it.
+    """
+
+    def __init__(
+        self,
+        make_sampler: Callable[[], BaseSampler],
+        history: History,
+        budget: int,
+        startup: int,
+        popsize: int | None,
+    ) -> None:
+        super().__init__(make_sampler, history, budget, max(startup, 1))
+        self._popsize = popsize or 0
+        self._first = budget  # the first trial of the first generation, once that is known
+
+    def batch_start(self, number: int) -> int:
+        """The first trial of the generation of trial `number`."""
+        return number - (number - self._first) % self._popsize if number > self._first else number
+
+    def propose(self, number: int) -> Params:
+        params = super().propose(number)
+        if number < self._first and number in self._left_out:
+            self._first = number
+            modelled = len(self.history.space) - len(self._left_out[number])
+            self._popsize = self._popsize or default_popsize(modelled)
+        return params
+
+    def trace(self) -> Trace:
+        trace = super().trace()
+        trace.counts.iterations = max(self.history.settled - self._first, 0) // (self._popsize or 1)
+        return trace
+
+    def _show(self, trial: Trial) -> None:
+        if trial.number < self._first:
+            super()._show(trial)
+            return
+        # An inactive parameter keeps its proposal, or CMA-ES would drop it for good.
+        asked = self._storage.get_trial(trial.number)
+        params = asked.params | {
+            name: trial.params[name]
+            for name, distribution in trial.distributions.items()
+            if asked.distributions.get(name) == distribution
+        }
+        value = trial.value if trial.state == "COMPLETE" else self.history.goal.worst
+        self._finish(trial.number, params, asked.distributions, TrialState.COMPLETE, value)
+
+
+def default_popsize(dim: int) -> int:
+    """The size of CMA-ES's generations, by the rule that its sampler uses."""
+    return 4 + math.floor(3 * math.log(max(dim, 1)))

@@ -1,0 +1,75 @@
+"""Pruning: which of Optuna's pruners judges a study's trials, and which trials it compares."""
+
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from optuna import pruners
+
+from hpo import settings
+from hpo.errors import at, unknown
+from hpo.history import History
+from hpo.pace import Window
+from hpo.search import optuna_settings
+from hpo.search.optuna_search import quiet
+from hpo.trial import Trial
+from hpo.workload import Direction
+
+PRUNERS: dict[str, type[pruners.BasePruner]] = {
+    "halving": pruners.SuccessiveHalvingPruner,
+    "hyperband": pruners.HyperbandPruner,
+    "median": pruners.MedianPruner,
+    "percentile": pruners.PercentilePruner,
+    "threshold": pruners.ThresholdPruner,
+    "wilcoxon": pruners.WilcoxonPruner,
+}
+# It measures against complete trials alone, so its bar rises as a search improves. Halving
+# counts pruned ones too, and lets half of a guided search's trials through.
+DEFAULT, DEFAULT_ARGUMENTS = "percentile", {"percentile": 25.0, "n_startup_trials": 1}
+PEERS = 100  # of each state, so that a trial's cost does not grow with the study
+
+
+class PrunerView(NamedTuple):
+    """What a worker needs to decide whether to stop one trial."""
+
+    pruner: pruners.BasePruner
+    direction: Direction
+    peers: list[Trial]
+    """The latest complete and pruned trials among those that it may know of."""
+
+
+class Pruning:
+    """A study's pruner. Trial n waits for the trials of `window`, and is judged by those alone."""
+
+    def __init__(self, described: Mapping[str, Any]) -> None:
+        """`described` is what `describe` gave, and what the study's identity holds."""
+        self.window = Window(described["parallel"])
+        self._name, self._arguments = described["name"], described["arguments"]
+
+    def pruner(self) -> pruners.BasePruner:
+        with quiet():
+            return PRUNERS[self._name](**self._arguments)
+
+    def view(self, number: int, history: History) -> PrunerView:
+        known = range(self.window.visible(number) - 1, -1, -1)
+        peers: list[Trial] = []
+        for state in ("COMPLETE", "PRUNED"):
+            same = (history.trials[n] for n in known if history.trials[n].state == state)
+            peers += islice((t for t in same if t.reports and t.reused is None), PEERS)
+        peers.sort(key=lambda peer: peer.number)
+        return PrunerView(self.pruner(), history.goal.direction, peers)
+
+
+def describe(given: Mapping[str, Any], parallel: int) -> dict[str, Any]:
+    """Check a pruner's name and settings, and give them as a study's identity holds them."""
+    entry = settings.respelled(given, ["name", "parallel"])
+    name = settings.spelled(entry.pop("name", DEFAULT), PRUNERS)
+    if not isinstance(name, str) or name not in PRUNERS:
+        raise unknown("pruner", str(name), PRUNERS)
+    with at(name):
+        entry = {"parallel": parallel, **(DEFAULT_ARGUMENTS if name == DEFAULT else {}), **entry}
+        arguments = optuna_settings.checked(PRUNERS[name], entry, Path(), windowed=True)
+        described = {"name": name, "parallel": arguments.pop("parallel"), "arguments": arguments}
+        optuna_settings.try_out(Pruning(described).pruner)
+    return described

@@ -1,0 +1,83 @@
+"""Whole studies on benchmarks: trial by trial, or batch by batch where the problem allows."""
+
+from bisect import bisect_left
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from hpo.benchmarks.cec import checkpoints_for
+from hpo.benchmarks.suite import Benchmark
+from hpo.optimizers.kernels import Array, Indices
+from hpo.pace import Pace
+from hpo.records import Columns, Counts, Trace
+from hpo.search.array_loop import KEEP_ALL_UP_TO, Log
+from hpo.search.base import Search
+from hpo.trial import Space, Trial
+from hpo.trial_table import count_repeats, tabulate
+
+
+def solve_by_trials(search: Search, pace: Pace, benchmark: Benchmark, keep_all: bool) -> Trace:
+    """The trials that the scheduler would get from this search, evaluated in place."""
+    shown = []
+    while asked := search.ask(pace):
+        number, params, values = asked.number, asked.params, (benchmark.evaluate(asked.params),)
+        search.tell(Trial(number, params, asked.distributions, "COMPLETE", values))
+        shown.append(Trial(number, benchmark.shown(params), {}, "COMPLETE", values))
+    trace = search.trace()
+    trace.trials = tabulate(shown).trials
+    if keep_all or search.budget <= KEEP_ALL_UP_TO:
+        return trace
+
+    rows = search.history.goal.improvements(trace.trials)
+    trace.trials = {name: column[rows] for name, column in trace.trials.items()}
+    if spent := [snapshot.evaluations for snapshot in trace.populations]:
+        due = checkpoints_for(search.budget, len(benchmark.space))
+        kept = {min(bisect_left(spent, count), len(spent) - 1) for count in due}
+        trace.populations = [trace.populations[i] for i in sorted(kept)]
+    return trace
+
+
+def batch_columns(space: Space, numbers: Indices, x: Array, values: Array) -> Columns:
+    """The columns of `Trace.trials` for points with a coordinate per parameter of `space`."""
+    return {
+        "number": numbers,
+        "state": np.where(np.isnan(values), "FAIL", "COMPLETE"),
+        "value": values,
+        **{f"params_{name}": column for name, column in zip(space, x.T.copy(), strict=True)},
+    }
+
+
+class Meter:
+    """A benchmark's batch function that records its evaluations and makes none past the budget."""
+
+    def __init__(self, benchmark: Benchmark, budget: int, keep_all: bool) -> None:
+        assert benchmark.function is not None
+        self.done = False
+        self._space, self._function = benchmark.space, benchmark.function
+        self._budget, self._target = budget, benchmark.target(budget)
+        self._keep_all = keep_all or budget <= KEEP_ALL_UP_TO
+        self._log = Log(self._keep_all)
+        self._counts = Counts(repeats=None)
+        self._best = np.inf
+        self._idle_since = perf_counter()
+
+    def __call__(self, points: Any) -> Array:
+        x = np.array(points[: self._budget - self._counts.evaluations], dtype=float)
+        self._counts.optimizer_seconds += perf_counter() - self._idle_since
+        values = self._function(x)
+        lowest = np.fmin.reduce(values, initial=np.inf)
+        if self._keep_all or lowest < self._best:
+            self._log.add(self._counts.evaluations, x, values)
+        self._best = min(self._best, lowest)
+        self._counts.evaluations += len(x)
+        self._counts.failures += int(np.count_nonzero(np.isnan(values)))
+        self.done = self._counts.evaluations >= self._budget or self._best < self._target
+        self._idle_since = perf_counter()
+        return values
+
+    def trace(self) -> Trace:
+        numbers, x, values = self._log.table()
+        if self._keep_all:
+            self._counts.repeats = count_repeats(list(x.T))
+        return Trace(batch_columns(self._space, numbers, x, values), [], self._counts)

@@ -1,0 +1,1 @@
+"""The results folder, and the Optuna storage that holds its trials."""

@@ -1,0 +1,65 @@
+"""Trials as the table that a study stores and the report reads."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpo.records import Columns, Counts, Trace
+from hpo.trial import Trial
+
+
+def tabulate(trials: Iterable[Trial]) -> Trace:
+    """The finished trials as columns, with the counts that follow from them.
+
+    A parameter is NaN in the trials that did not use it.
+    """
+    rows = sorted((trial for trial in trials if trial.finished), key=lambda trial: trial.number)
+    states = [row.state for row in rows]
+    names = dict.fromkeys(name for row in rows for name in row.params)
+    params = {
+        f"params_{name}": _column([row.params.get(name, math.nan) for row in rows])
+        for name in names
+    }
+    columns: Columns = {
+        "number": np.array([row.number for row in rows], dtype=np.int64),
+        "state": np.array(states, dtype=str),
+        "value": np.array([row.value for row in rows], dtype=float),
+        **params,
+    }
+    used = np.array([bool(row.params) for row in rows], dtype=bool)
+    counts = Counts(
+        evaluations=len(rows),
+        failures=states.count("FAIL"),
+        pruned=states.count("PRUNED"),
+        repeats=count_repeats([column[used] for column in params.values()]),
+        reused=sum(row.reused is not None for row in rows),
+    )
+    return Trace(columns, [], counts)
+
+
+def count_repeats(columns: Sequence[NDArray[Any]]) -> int:
+    """How many rows equal an earlier one."""
+    if not columns:
+        return 0
+    # Compared by text or by bits, since NaN differs from itself and a choice may be unhashable.
+    codes = [
+        np.unique(list(map(repr, column)), return_inverse=True)[1]
+        if column.dtype == object
+        else column.view(np.int64)
+        for column in columns
+    ]
+    rows = np.column_stack(codes).view(f"V{8 * len(columns)}")
+    return len(rows) - len(np.unique(rows))
+
+
+def _column(cells: list[Any]) -> NDArray[Any]:
+    """A column that is numeric only if that changes no value's type."""
+    types = set(map(type, cells))
+    if types == {float}:
+        return np.array(cells, dtype=float)
+    if types == {int} and max(map(abs, cells)) < 2**63:
+        return np.array(cells, dtype=np.int64)
+    return np.fromiter(cells, dtype=object, count=len(cells))

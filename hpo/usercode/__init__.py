@@ -1,0 +1,1 @@
+"""Loading the user's code, and noticing when it or its data has changed."""

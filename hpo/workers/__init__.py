@@ -1,0 +1,1 @@
+"""Where jobs run: on Ray's workers, or in this process."""

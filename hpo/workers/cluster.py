@@ -1,0 +1,90 @@
+"""Connecting to a Ray cluster, or starting a private one on loopback."""
+
+import logging
+import math
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import ray
+
+from hpo.errors import HpoError, InputError
+from hpo.text import count
+from hpo.workers import ray_internals
+from hpo.workers.loopback import loopback
+from hpo.workers.payload import WorkerKind
+
+
+@contextmanager
+def connect(address: str | None, workers: int | None, cpus: float) -> Iterator[bool]:
+    """Connect to Ray, and yield whether it is our own, with room for `workers` of `cpus` each."""
+    if ray.is_initialized():
+        yield False
+        return
+    if not address and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+        address = "auto"  # a submitted job belongs on its cluster
+    # Away from a node, Ray aborts the process instead of raising.
+    if address and (address.startswith("ray://") or not ray_internals.machine_is_a_node()):
+        if address == "auto":
+            raise InputError(
+                "no Ray cluster is running on this machine. Start one, or leave out --address"
+            )
+        raise InputError(
+            f"this machine is not a node of the cluster at {address}. Use `ray job submit`, "
+            "or join it first with `ray start --address HOST:PORT --num-cpus 0`"
+        )
+    # A fixed cluster's autoscaler would call every spare request an error.
+    ray_internals.show_autoscaler_events(int(os.environ.get("RAY_SCHEDULER_EVENTS", "0")))
+    if not sys.stdout.isatty():
+        os.environ.setdefault("RAY_COLOR_PREFIX", "0")
+    on_term = signal.getsignal(signal.SIGTERM)
+    with ExitStack() as stack:
+        if address:
+            try:
+                ray.init(address=address, logging_level=logging.ERROR)
+            except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+                raise HpoError(f"cannot connect to Ray at {address}: {error}") from None
+        else:
+            home = str(Path.home())
+            stack.enter_context(loopback())
+            fits = workers and cpus <= (os.cpu_count() or 1)
+            cores = math.ceil(workers * max(cpus, 1)) if workers and fits else None
+            ray.init("local", num_cpus=cores, include_dashboard=False, logging_level=logging.ERROR)
+            # The private home outlives the start, but only Ray's own processes keep it.
+            os.environ["HOME"] = home
+        stack.callback(ray.shutdown)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_term)  # Ray has replaced it
+        yield not address
+
+
+def nodes() -> list[Mapping[str, float]]:
+    """The resources of each live node."""
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def slots(kind: WorkerKind, resources: list[Mapping[str, float]]) -> int:
+    """How many workers of this kind the nodes can hold."""
+    (cpus, gpus, _), total = kind, 0
+    for node in resources:
+        fit = math.floor(node.get("CPU", 0) / cpus + 1e-9)
+        if gpus:
+            # A share must lie within one card.
+            cards = node.get("GPU", 0)
+            per_card = math.floor(1 / gpus + 1e-9)
+            fit = min(fit, int(cards * per_card if per_card else cards // gpus))
+        total += fit
+    return total
+
+
+def describe(resources: list[Mapping[str, float]]) -> str:
+    return f"{count(len(resources), 'node')}, {totals(resources)}"
+
+
+def totals(resources: list[Mapping[str, float]]) -> str:
+    cpus, gpus = (sum(node.get(kind, 0) for node in resources) for kind in ("CPU", "GPU"))
+    return f"{cpus:g} CPU, {gpus:g} GPU"

@@ -1,0 +1,265 @@
+"""Running jobs on Ray actors that come and go with the work, with retries when one is lost."""
+
+import os
+import queue
+import secrets
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import ray
+from ray.exceptions import ActorDiedError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from hpo.errors import HpoError
+from hpo.workers import calls, cluster, ray_worker, shipping
+from hpo.workers.executor import Executor, Failure, Job
+from hpo.workers.payload import Payload, WorkerKind
+
+MAX_KILLS = 4
+MAX_LOST_NODES = 16
+_MAX_FAILED_STARTS = 20
+_SPARE_SECONDS = 60.0
+_SPARE_SECONDS_IF_NEEDED = 2.0
+
+
+class RayExecutor(Executor):
+    """`local` is true for our own Ray, which cannot grow. `most` caps the number of workers."""
+
+    def __init__(
+        self, local: bool, most: int | None, wait_for_nodes: bool, say: Callable[[str], None]
+    ) -> None:
+        self._local, self._most, self._wait_for_nodes = local, most or 10**9, wait_for_nodes
+        self._say, self._run_id = say, secrets.token_hex(8)
+        self._actor_class = ray.remote(ray_worker.Worker)
+        self._nodes, self._nodes_seen_at = cluster.nodes(), time.monotonic()
+        self._used_nodes: set[str] = set()
+        self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._awaited_crash_logs = 0
+        # By kind of worker: how many the nodes hold, the jobs that wait, and the actors.
+        self._slots: dict[WorkerKind, int] = {}
+        self._jobs: dict[WorkerKind, deque[Job]] = defaultdict(deque)
+        self._starting: dict[WorkerKind, list[Any]] = defaultdict(list)
+        self._idle: dict[WorkerKind, list[Any]] = defaultdict(list)
+        self._busy: dict[WorkerKind, set[Any]] = defaultdict(set)
+        self._all_wanted_at: dict[WorkerKind, float] = defaultdict(float)
+        self._failed_starts: Counter[WorkerKind] = Counter()
+        # By actor: its node with the path of its crash log, and the payload that it used last.
+        self._places: dict[Any, tuple[str, str]] = {}
+        self._payloads: dict[Any, Payload] = {}
+        say(f"Ray: {cluster.describe(self._nodes)}{' (local)' if local else ''}.")
+
+    def fits(self, kind: WorkerKind) -> bool:
+        return cluster.slots(kind, self._nodes) > 0
+
+    def require(self, kind: WorkerKind, label: str) -> None:
+        if self.fits(kind):
+            return
+        offered = "; ".join(sorted({cluster.totals([node]) for node in self._nodes}))
+        text = (
+            f"{label}: a worker needs {_shown(kind)}, but no node has that (they have {offered})."
+        )
+        if self._local:
+            raise HpoError(f"{text} Lower `cpus` or `gpus`, or use a cluster with --address")
+        if not self._wait_for_nodes:
+            raise HpoError(f"{text} If the autoscaler can add one, use --wait-for-nodes")
+        self._say(f"{text} Waiting for one to join.")
+
+    def put(self, payload: Payload, files: Iterable[Path] = ()) -> Payload:
+        bundle = payload.bundle
+        if bundle is None and not self._local:
+            bundle = shipping.pack(payload.source, files)
+        return replace(payload, data=ray.put(payload.data), key=secrets.token_hex(8), bundle=bundle)
+
+    def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
+        results: dict[int, Any] = {}
+
+        def done(number: int, result: Any, seconds: float) -> None:
+            if isinstance(result, Failure):
+                raise HpoError(f"preparing the data failed:\n{result.text}")
+            results[number] = result
+
+        for number, item in enumerate(items):
+            while self.room(payload.kind) <= 0:
+                self.step()
+            call = partial(calls.apply, cloudpickle.dumps((function, item)))
+            self.submit(Job(payload, call, partial(done, number)))
+        while not self.empty:
+            self.step()
+        return [results[number] for number in range(len(results))]
+
+    def room(self, kind: WorkerKind) -> int:
+        return self._limit(kind) + 1 - len(self._busy[kind]) - len(self._jobs[kind])
+
+    def submit(self, job: Job) -> None:
+        kind = job.payload.kind
+        self._jobs[kind].append(job)
+        self._dispatch(kind)
+
+    def step(self) -> None:
+        self._scale()
+        try:
+            event = self._events.get(timeout=0.1)
+        except queue.Empty:
+            return
+        event()
+
+    @property
+    def busy(self) -> int:
+        return sum(map(len, self._busy.values()))
+
+    @property
+    def empty(self) -> bool:
+        return not (self._awaited_crash_logs or self.busy or any(self._jobs.values()))
+
+    def release(self, kind: WorkerKind, keep: int = 0) -> None:
+        while self._count(kind) > keep and (spare := self._starting[kind] or self._idle[kind]):
+            self._kill(spare.pop())
+
+    def close(self) -> None:
+        for actors in (*self._starting.values(), *self._idle.values(), *self._busy.values()):
+            for actor in actors:
+                ray.kill(actor)
+        if self._local:
+            ray_worker.clean_up(self._run_id)
+        elif tasks := [_on(node, ray_worker.clean_up, self._run_id) for node in self._used_nodes]:
+            ray.wait(tasks, num_returns=len(tasks), timeout=5)
+
+    def _count(self, kind: WorkerKind) -> int:
+        return len(self._starting[kind]) + len(self._idle[kind]) + len(self._busy[kind])
+
+    def _limit(self, kind: WorkerKind) -> int:
+        """The most actors of a kind that are worth asking for."""
+        if kind not in self._slots:
+            self._slots[kind] = cluster.slots(kind, self._nodes)
+        # Actors that find no room are the demand that makes Ray's autoscaler add nodes.
+        return min(self._most, self._slots[kind] if self._local else max(2 * self._slots[kind], 8))
+
+    def _when(self, reference: Any, handler: Callable[..., None], *args: Any) -> None:
+        """Have `step` call the handler with `args` and the reference's future, once it is done."""
+        reference.future().add_done_callback(lambda f: self._events.put(partial(handler, *args, f)))
+
+    def _scale(self) -> None:
+        """Start actors for the jobs that wait, and end those that have been spare for long."""
+        now = time.monotonic()
+        if not self._local and now > self._nodes_seen_at + 1:
+            self._look_at_nodes()
+        for kind, jobs in self._jobs.items():
+            wanted = min(self._limit(kind), len(self._busy[kind]) + len(jobs))
+            allowed = self._most - sum(map(self._count, self._jobs))
+            for _ in range(min(wanted - self._count(kind), allowed)):
+                self._start(kind, jobs[0].payload)
+            if self._count(kind) <= wanted:
+                self._all_wanted_at[kind] = now
+                continue
+            needed = any(other for other in self._jobs.values() if other is not jobs)
+            patience = _SPARE_SECONDS_IF_NEEDED if needed else _SPARE_SECONDS
+            if now - self._all_wanted_at[kind] > patience:
+                self.release(kind, keep=wanted)
+
+    def _look_at_nodes(self) -> None:
+        before, self._nodes, self._nodes_seen_at = self._nodes, cluster.nodes(), time.monotonic()
+        if len(before) != len(self._nodes):
+            self._say(f"The cluster now has {cluster.describe(self._nodes)}.")
+        for kind, had in self._slots.items():
+            self._slots[kind] = cluster.slots(kind, self._nodes)
+            if had and not self._slots[kind]:
+                self._say(f"No node has {_shown(kind)} any more. Waiting for one to join.")
+
+    def _start(self, kind: WorkerKind, payload: Payload) -> None:
+        home = os.environ.get("HOME") if self._local else None
+        options = self._actor_class.options(num_cpus=payload.cpus, num_gpus=payload.gpus)
+        actor: Any = options.remote(payload.threads, bool(payload.gpus), self._run_id, home)
+        self._starting[kind].append(actor)
+        self._when(actor.hello.remote(), self._started, kind, actor)
+
+    def _kill(self, actor: Any) -> None:
+        ray.kill(actor)
+        self._places.pop(actor, None)
+        self._payloads.pop(actor, None)
+
+    def _started(self, kind: WorkerKind, actor: Any, future: Any) -> None:
+        if actor not in self._starting[kind]:
+            return  # released meanwhile
+        self._starting[kind].remove(actor)
+        try:
+            node, crash_log, release = future.result()
+        except RayError as error:
+            self._kill(actor)
+            self._failed_starts[kind] += 1
+            broken = isinstance(error, ActorDiedError) and error.actor_init_failed
+            if broken or self._failed_starts[kind] > _MAX_FAILED_STARTS + self._limit(kind):
+                raise HpoError(f"workers do not start. Is hpo on every node?\n{error}") from None
+            return
+        if release != (own := version("swarm-hpo")):
+            raise HpoError(f"a worker has hpo {release}, but the driver has {own}")
+        self._failed_starts[kind], self._places[actor] = 0, (node, crash_log)
+        self._used_nodes.add(node)
+        self._idle[kind].append(actor)
+        self._dispatch(kind)
+
+    def _dispatch(self, kind: WorkerKind) -> None:
+        while self._jobs[kind] and self._idle[kind]:
+            job, actor = self._jobs[kind].popleft(), self._idle[kind].pop()
+            payload = None if self._payloads.get(actor) is job.payload else job.payload
+            self._payloads[actor] = job.payload
+            self._busy[kind].add(actor)
+            reference = actor.run.remote(payload, job.call, job.timeout)
+            self._when(reference, self._ended, kind, actor, job, time.monotonic())
+
+    def _ended(self, kind: WorkerKind, actor: Any, job: Job, began: float, future: Any) -> None:
+        self._busy[kind].remove(actor)
+        seconds = time.monotonic() - began
+        try:
+            result = future.result()
+        except RayTaskError as error:
+            ours = isinstance(error.cause, HpoError)
+            raise error.cause if ours else HpoError(f"a worker failed:\n{error}") from None
+        except RayError:
+            node, crash_log = self._places[actor]
+            self._kill(actor)
+            self._awaited_crash_logs += 1
+            self._when(_on(node, ray_worker.read_crash_log, crash_log), self._died, job, seconds)
+            return
+        self._idle[kind].append(actor)
+        self._dispatch(kind)
+        job.done(result, seconds)
+
+    def _died(self, job: Job, seconds: float, crash_log: Any) -> None:
+        """Fail a job whose worker left a traceback. Run it again if that was killed or lost."""
+        self._awaited_crash_logs -= 1
+        try:
+            text = crash_log.result()
+            job.kills += 1
+        except RayError:
+            text = ""
+            job.lost_nodes += 1
+        if text.startswith("Timeout"):
+            text += f"The trial passed its timeout of {job.timeout:g} s"
+        elif text:
+            text += f"The worker crashed. {text.splitlines()[0]}"
+        elif job.kills >= MAX_KILLS or job.lost_nodes >= MAX_LOST_NODES:
+            tries = job.kills + job.lost_nodes
+            text = f"The worker was lost in each of {tries} tries. Did it run out of memory?"
+        else:
+            self._jobs[job.payload.kind].appendleft(job)
+            self._dispatch(job.payload.kind)
+            return
+        job.done(Failure(text), seconds)
+
+
+def _on(node: str, function: Callable[[str], Any], argument: str) -> Any:
+    """Call a function on one node, without taking any of its resources."""
+    there = NodeAffinitySchedulingStrategy(node, soft=False)
+    task: Any = ray.remote(function)
+    return task.options(num_cpus=0, scheduling_strategy=there).remote(argument)
+
+
+def _shown(kind: WorkerKind) -> str:
+    return f"{kind[0]:g} CPU and {kind[1]:g} GPU"
