@@ -19,6 +19,7 @@ from ..data.splits import Fold
 from .classifier import NeuralClassifier, scores
 from .layers import Network
 from .scaling import Kind, Scaling
+from .threads import threads
 from .workload import mean_distance
 
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises; a half cosine follows
@@ -84,17 +85,6 @@ def train(
         torch.cuda.empty_cache()  # other trials share the card
     # Raised out here, so that no traceback keeps the tensors alive.
     raise TrainingFailed(f"out of memory on {device} with a batch size of {recipe.batch_size}")
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    """Sums are split between threads, so their number decides the last bits of a result."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @contextmanager

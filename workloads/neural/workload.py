@@ -55,7 +55,7 @@ class NeuralDiagnosis(Diagnosis):
         return 1, 0.125 if self.scale == "quick" else 0.25
 
     def evaluate(self, data: Dataset, params: Params, context: Context) -> float:
-        from .training import threads  # PyTorch is not loaded in the driver, which never trains
+        from .threads import threads  # PyTorch is not loaded in the driver, which never trains
 
         with threads(context.cpus):
             return super().evaluate(data, params, context)
