@@ -7,12 +7,11 @@ Mechanism". docs/workloads/analog-filter.md lists the departures from it.
 
 from dataclasses import dataclass
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from ruamel.yaml import YAML
 
-from hpo.experiment.yaml_file import read_mapping
 from hpo.workload import Context, Map, Params
 
 from ..diagnosis import Classifier, Extractor, Fold, Signals
@@ -56,8 +55,10 @@ class AnalogFilter(NeuralDiagnosis):
         self.check_simulator_is_used("tolerances", "runs")
 
     def space(self) -> dict[str, Any]:
-        path = Path(str(files("hpo.search_spaces") / "analog-filter.yaml"))
-        return {name: entry for name, entry in read_mapping(path).items() if name in self.untuned()}
+        text = (files("hpo.search_spaces") / "analog-filter.yaml").read_text(encoding="utf-8")
+        entries = YAML(typ="safe", pure=True).load(text)
+        used = self.untuned()
+        return {name: entry for name, entry in entries.items() if name in used}
 
     def untuned(self) -> Params:
         return {k: v for k, v in UNTUNED.items() if k not in UNUSED.get(self.model, ())}
