@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
@@ -22,6 +23,7 @@ from hpo.workloads.estimators.selection import interactions
 
 X, Y = make_classification(400, 8, n_informative=5, n_classes=3, class_sep=2, random_state=0)
 X /= 5
+NOT_COUNTS = ("random_state", "n_jobs")
 
 
 @pytest.mark.parametrize(
@@ -167,3 +169,24 @@ def test_dshap_shrinks_in_rounds_and_credits_interaction():
 def test_bad_settings_are_named(estimator, message):
     with pytest.raises(InputError, match=message):
         estimator.fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        HKELMClassifier(max_exact=0, centres=15),
+        ELMClassifier(20),
+        DBNClassifier((4,), pretrain_epochs=2, epochs=3),
+        BoostedTreesClassifier(3),
+        DSHAPSelector(2, iterations=1),
+    ],
+    ids=repr,
+)
+def test_counts_may_be_given_as_whole_floats(estimator):
+    settings = estimator.get_params(deep=False)
+    counts = [name for name, value in settings.items() if isinstance(value, int)]
+    floats = {name: float(settings[name]) for name in counts if name not in NOT_COUNTS}
+    expected = clone(estimator).fit(X, Y)
+    actual = clone(estimator).set_params(**floats).fit(X, Y)
+    method = "predict_proba" if hasattr(estimator, "predict_proba") else "transform"
+    np.testing.assert_array_equal(getattr(actual, method)(X), getattr(expected, method)(X))

@@ -1,7 +1,7 @@
 """What the estimators share: checks of settings and data, and labels from probabilities."""
 
 from abc import ABC, abstractmethod
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,18 @@ from hpo.errors import InputError
 from ..data.dataset import Array, Index
 
 
-def require(
+def check_number(
     name: str, value: Any, low: float, high: float = np.inf, *, above: bool = False
 ) -> None:
-    """Refuse a setting outside its range. A `low` of type int asks for a whole number."""
-    whole = isinstance(low, int)
-    number = float(value) if isinstance(value, Integral if whole else Real) else np.nan
-    if not (np.isfinite(number) and (low < number if above else low <= number) and number <= high):
-        kind = "a whole number" if whole else "a number"
-        limits = f"{'above' if above else 'of at least'} {low:g}"
-        limits += f" and at most {high:g}" * (high < np.inf)
-        raise InputError(f"{name} must be {kind} {limits}, got {value!r}")
+    """Refuse a setting that is not a finite number in its range. `above` excludes `low` itself."""
+    number = float(value) if isinstance(value, Real) else np.nan
+    high_enough = number > low if above else number >= low
+    if np.isfinite(number) and high_enough and number <= high:
+        return
+    limits = f"above {low:g}" if above else f"of at least {low:g}"
+    if high < np.inf:
+        limits += f" and at most {high:g}"
+    raise InputError(f"{name} must be a number {limits}, got {value!r}")
 
 
 def batches(count: int, size: int) -> list[slice]:

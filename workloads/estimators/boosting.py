@@ -6,10 +6,10 @@ import lightgbm
 import numpy as np
 from sklearn.utils import check_random_state
 
-from hpo.errors import unknown
+from hpo.errors import unknown, whole
 
 from ..data.dataset import Array
-from .base import Classifier, labelled, require
+from .base import Classifier, check_number, labelled
 
 MOST_LEAVES = 128
 
@@ -44,20 +44,20 @@ class BoostedTreesClassifier(Classifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        require("n_estimators", self.n_estimators, 1)
-        require("learning_rate", self.learning_rate, 0.0, above=True)
-        require("max_depth", self.max_depth, 1)
-        require("min_samples_split", self.min_samples_split, 2)
-        require("min_samples_leaf", self.min_samples_leaf, 1)
-        require("subsample", self.subsample, 0.0, 1, above=True)
+        n_estimators = whole("n_estimators", self.n_estimators)
+        check_number("learning_rate", self.learning_rate, 0, above=True)
+        max_depth = whole("max_depth", self.max_depth)
+        min_samples_split = whole("min_samples_split", self.min_samples_split, 2)
+        min_samples_leaf = whole("min_samples_leaf", self.min_samples_leaf)
+        check_number("subsample", self.subsample, 0, 1, above=True)
         X, self.classes_, codes = labelled(self, X, y)
         settings = {
             "objective": "multiclass",
             "num_class": len(self.classes_),
             "learning_rate": self.learning_rate,
-            "max_depth": self.max_depth,
-            "num_leaves": min(2**self.max_depth, MOST_LEAVES),
-            "min_data_in_leaf": max(self.min_samples_leaf, -(-self.min_samples_split // 2)),
+            "max_depth": max_depth,
+            "num_leaves": min(2**max_depth, MOST_LEAVES),
+            "min_data_in_leaf": max(min_samples_leaf, (min_samples_split + 1) // 2),
             "feature_fraction_bynode": self._share(X.shape[1]),
             "bagging_fraction": min(1, max(self.subsample, 2 / len(X))),
             "bagging_freq": 1,
@@ -73,7 +73,7 @@ class BoostedTreesClassifier(Classifier):
             "verbosity": -1,
         }
         self.booster_ = lightgbm.train(
-            settings, lightgbm.Dataset(X, codes), self.n_estimators, keep_training_booster=True
+            settings, lightgbm.Dataset(X, codes), n_estimators, keep_training_booster=True
         ).free_dataset()
         gains = self.booster_.feature_importance("gain")
         self.feature_importances_ = gains / (gains.sum() or 1)
@@ -81,7 +81,7 @@ class BoostedTreesClassifier(Classifier):
 
     def _share(self, count: int) -> float:
         if not isinstance(self.max_features, str):
-            require("max_features", self.max_features, 0.0, 1, above=True)
+            check_number("max_features", self.max_features, 0, 1, above=True)
             return self.max_features
         counts = {"sqrt": np.sqrt(count), "log2": np.log2(count), "all": count}
         if self.max_features not in counts:

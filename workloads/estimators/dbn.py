@@ -13,8 +13,10 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 
+from hpo.errors import whole
+
 from ..data.dataset import Array
-from .base import Classifier, batches, labelled, require
+from .base import Classifier, batches, check_number, labelled
 
 # Weights above a last row of biases. Units are held as 2·sigmoid(2z) − 1 = tanh(z): the same
 # network as one of sigmoids, but centred, on which L-BFGS needs far fewer steps.
@@ -57,19 +59,18 @@ class DBNClassifier(Classifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        for size in self.hidden:
-            require("each hidden size", size, 1)
-        require("pretrain_epochs", self.pretrain_epochs, 0)
-        require("learning_rate", self.learning_rate, 0.0, above=True)
-        require("batch_size", self.batch_size, 1)
-        require("epochs", self.epochs, 1)
-        require("alpha", self.alpha, 0.0)
+        hidden = [whole("each hidden size", size) for size in self.hidden]
+        whole("pretrain_epochs", self.pretrain_epochs, 0)
+        check_number("learning_rate", self.learning_rate, 0, above=True)
+        whole("batch_size", self.batch_size)
+        epochs = whole("epochs", self.epochs)
+        check_number("alpha", self.alpha, 0)
         X, self.classes_, codes = labelled(self, X, y)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         self.mean_, self.scale_ = X.mean(0), 2 * np.sqrt(X.var(0).mean()) or 1.0
         inputs = self._squashed(X).astype(np.float32)
 
-        sizes = [X.shape[1], *self.hidden, len(self.classes_)]
+        sizes = [X.shape[1], *hidden, len(self.classes_)]
         shapes = [(a + 1, b) for a, b in pairwise(sizes)]
         flat = np.concatenate([rng.uniform(-1, 1, a * b) * np.sqrt(6 / (a + b)) for a, b in shapes])
         given = np.asarray(self.initial_weights, float)[: len(flat)]
@@ -88,7 +89,7 @@ class DBNClassifier(Classifier):
             method="L-BFGS-B",
             jac=True,
             callback=lambda intermediate_result: losses.append(intermediate_result.fun),
-            options={"maxiter": self.epochs, "maxcor": 6},
+            options={"maxiter": epochs, "maxcor": 6},
         )
         self.layers_, self.history_ = _layers(tuned.x, shapes), {"training loss": losses}
         return self
@@ -98,9 +99,9 @@ class DBNClassifier(Classifier):
         w, beta = layer[:-1].astype(np.float32), np.zeros(layer.shape[1], np.float32)
         alpha = np.zeros(len(w), np.float32)
         speeds = [np.zeros_like(p) for p in (w, alpha, beta)]
-        parts = batches(len(data), self.batch_size)
+        parts = batches(len(data), int(self.batch_size))
         errors = []
-        for _ in range(min(self.pretrain_epochs, -(-MOST_UPDATES // len(parts)))):
+        for _ in range(min(int(self.pretrain_epochs), -(-MOST_UPDATES // len(parts)))):
             mixed, error = data[rng.permutation(len(data))], 0.0
             for batch in parts:
                 v0 = mixed[batch]

@@ -14,10 +14,10 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import expit, softmax
 from sklearn.utils import check_random_state
 
-from hpo.errors import InputError
+from hpo.errors import InputError, whole
 
 from ..data.dataset import Array, Index
-from .base import Classifier, batches, labelled, require
+from .base import Classifier, batches, check_number, labelled
 
 SHARPNESS = 8.0  # an output of 1 against outputs of 0 becomes a probability near 1
 SERIES = tuple(1 / factorial(k) for k in reversed(range(14)))
@@ -47,12 +47,12 @@ class ELMClassifier(_LeastSquares):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        require("hidden", self.hidden, 1)
-        require("C", self.C, 0.0, above=True)
+        hidden = whole("hidden", self.hidden)
+        check_number("C", self.C, 0, above=True)
         X, self.classes_, codes = labelled(self, X, y)
         rng = check_random_state(self.random_state)
-        self.weights_ = rng.uniform(-1, 1, (X.shape[1], self.hidden))
-        self.thresholds_ = rng.uniform(-1, 1, self.hidden)
+        self.weights_ = rng.uniform(-1, 1, (X.shape[1], hidden))
+        self.thresholds_ = rng.uniform(-1, 1, hidden)
         h = expit(X @ self.weights_ + self.thresholds_)
         self.coef_ = _ridge(h.T @ h, h.T @ np.eye(len(self.classes_))[codes], self.C)
         return self
@@ -96,33 +96,33 @@ class HKELMClassifier(_LeastSquares):
 
     def fit(self, X: Any, y: Any, gram: Array | None = None) -> Self:
         """`gram` is `X @ X.T`, for callers that fit the same rows many times."""
-        require("C", self.C, 0.0, above=True)
-        require("sigma", self.sigma, 0.0, above=True)
-        require("m", self.m, 0.0)
-        require("n", self.n, 0.0)
-        require("d", self.d, 1)
-        require("mix", self.mix, 0.0, 1)
-        require("max_exact", self.max_exact, 0)
-        require("centres", self.centres, 1)
+        check_number("C", self.C, 0, above=True)
+        check_number("sigma", self.sigma, 0, above=True)
+        check_number("m", self.m, 0)
+        check_number("n", self.n, 0)
+        whole("d", self.d)
+        check_number("mix", self.mix, 0, 1)
+        max_exact = whole("max_exact", self.max_exact, 0)
+        centres = whole("centres", self.centres)
         X, self.classes_, codes = labelled(self, X, y)
         if gram is not None and gram.shape != (len(X), len(X)):
             raise InputError(f"gram must be {len(X)} by {len(X)}, got {gram.shape}")
         targets = np.eye(len(self.classes_))[codes]
-        if len(X) <= max(self.max_exact, self.centres):
+        if len(X) <= max(max_exact, centres):
             self.centres_ = X.copy()
             self.dual_coef_ = _ridge(self._kernel(X, gram, lower=True), targets, self.C)  # Eq. 20
         else:
-            self._fit_reduced(X, codes, targets)
+            self._fit_reduced(X, codes, targets, centres)
         return self
 
-    def _fit_reduced(self, X: Array, codes: Index, targets: Array) -> None:
+    def _fit_reduced(self, X: Array, codes: Index, targets: Array, centres: int) -> None:
         # Classes take turns, so that a rare one has centres too.
         order = check_random_state(self.random_state).permutation(len(X))
         turn = (targets[order].cumsum(0) * targets[order]).sum(1)
-        self.centres_ = X[order[np.argsort(turn, kind="stable")[: self.centres]]]
+        self.centres_ = X[order[np.argsort(turn, kind="stable")[:centres]]]
         root = _factor(self._kernel(self.centres_, lower=True), 0.0)
-        square = np.zeros((self.centres, self.centres))
-        right = np.zeros((self.centres, targets.shape[1]))
+        square = np.zeros((centres, centres))
+        right = np.zeros((centres, targets.shape[1]))
         for rows in batches(len(codes), BATCH):
             phi = solve_triangular(root, self._kernel(X[rows]).T, trans="T", check_finite=False)
             square += phi @ phi.T

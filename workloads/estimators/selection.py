@@ -16,8 +16,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from hpo.errors import whole
+
 from ..data.dataset import Array, Index
-from .base import labelled, require
+from .base import labelled
 
 if TYPE_CHECKING:
     from .boosting import BoostedTreesClassifier
@@ -34,11 +36,11 @@ class _Selector(SelectorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sets `feature_importances_`, which sum to 1, and `support_`."""
-        require("k", self.k, 1)
+        k = whole("k", self.k)
         X, _, codes = labelled(self, X, y)
         scores = self._scores(X, codes, check_random_state(self.random_state))
         self.feature_importances_ = scores / (scores.sum() or 1)
-        self.support_ = np.isin(np.arange(len(scores)), _best(scores, self.k))
+        self.support_ = np.isin(np.arange(len(scores)), _best(scores, k))
         return self
 
     @abstractmethod
@@ -94,12 +96,12 @@ class DSHAPSelector(_Selector):
         self.iterations = iterations
 
     def _scores(self, X: Array, y: Index, rng: np.random.RandomState) -> Array:
-        require("iterations", self.iterations, 1)
-        kept, most = np.arange(X.shape[1]), max(CANDIDATES, 2 * self.k)
+        iterations = whole("iterations", self.iterations)
+        kept, most = np.arange(X.shape[1]), max(CANDIDATES, 2 * int(self.k))
         if len(kept) > most:
             kept = _best(_mean_shap(X, y, rng), most)
         self.rounds_ = []
-        for size in np.geomspace(len(kept), min(self.k, len(kept)), self.iterations + 1)[1:]:
+        for size in np.geomspace(len(kept), min(self.k, len(kept)), iterations + 1)[1:]:
             scores = _enhanced_shap(_trees(X[:, kept], y, rng), X[np.ix_(_sample(X, rng), kept)])
             best = _best(scores, round(size))  # Eqs. 14 and 15
             kept, scores = kept[best], scores[best]
