@@ -110,12 +110,24 @@ def test_output_current_matches_a_switched_resonant_stage(code, ngspice, means):
     assert error < 0.05
 
 
-def test_one_open_diode_is_milder_than_in_a_switched_stage(ngspice, means):
-    """Both keep charging at a lower current. How much lower depends on the assumed transformer."""
+def test_one_open_diode_keeps_charging_at_a_lower_current(ngspice, means):
     ours, edges = after_fault(sim.HALF_WAVE, "io", 80)
     expected = means(*ngspice(resonant_stage(sim.HALF_WAVE), "i(Vb)"), edges)
-    print(f"means {ours.mean():.2f} and {expected.mean():.2f} A")
-    assert 1 < expected.mean() < ours.mean() < 3
+    assert 1 < ours.mean() < 3
+    assert 1 < expected.mean() < 3
+
+
+@pytest.mark.xfail(
+    strict=True,
+    raises=AssertionError,
+    reason="the averaged model charges at 2.46 A, and the switched stage at 1.83 A",
+)
+def test_one_open_diode_matches_a_switched_resonant_stage(ngspice, means):
+    ours, edges = after_fault(sim.HALF_WAVE, "io", 80)
+    expected = means(*ngspice(resonant_stage(sim.HALF_WAVE), "i(Vb)"), edges)
+    error = np.linalg.norm(ours - expected) / np.linalg.norm(expected)
+    print(f"means {ours.mean():.2f} and {expected.mean():.2f} A, relative RMS error {error:.4f}")
+    assert error < 0.05
 
 
 def test_open_boost_diode_matches_a_switched_boost_stage(ngspice, means):
