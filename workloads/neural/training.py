@@ -130,9 +130,6 @@ def _epochs(
     reporter: _Reporter | None,
 ) -> dict[str, list[float]]:
     x, y = training
-    # Once glibc has freed a block this large it keeps smaller ones. Until then it hands each step's
-    # buffers back to the system, and faulting them in again takes up to a third of the step.
-    torch.empty(31 * 2**20, dtype=torch.uint8)
     steps = math.ceil(len(x) / recipe.batch_size)
     rates = recipe.learning_rate * _schedule(steps * recipe.epochs).reshape(-1, steps)
     descend = descent(network)
