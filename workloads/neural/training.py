@@ -4,13 +4,11 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.adam import adam
 
 from hpo.errors import HpoError
 from hpo.workload import Context, Report
@@ -25,14 +23,6 @@ from .workload import mean_distance
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises; a half cosine follows
 MIXED_FROM = 2**14  # time steps per batch; below it a card waits for launches, which casts add to
 REPORTS = 1, 2, 4  # after so many eighths of the training, a pruner may stop it
-ADAM: dict[str, Any] = {
-    "beta1": 0.9,
-    "beta2": 0.999,
-    "eps": 1e-8,
-    "weight_decay": 0,
-    "amsgrad": False,
-    "maximize": False,
-}
 
 Examples = tuple[Tensor, Tensor]
 
@@ -183,18 +173,14 @@ def _gains_from_bfloat16(network: Network, x: Tensor, batch_size: int) -> bool:
 
 
 def descent(network: Network) -> Callable[[Tensor, float], None]:
-    """A function that takes one Adam step down a loss, at a given learning rate.
-
-    The class `torch.optim.Adam` costs a tenth of a small step, and seconds of imports per worker.
-    """
-    weights: list[Tensor] = list(network.parameters())
-    means, squares = ([torch.zeros_like(w) for w in weights] for _ in range(2))
-    steps = [w.new_zeros(()) for w in weights]
+    """A function that takes one Adam step down a loss, at a given learning rate."""
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)
 
     def descend(loss: Tensor, rate: float) -> None:
-        gradients = [g.contiguous() for g in torch.autograd.grad(loss, weights)]
-        with torch.no_grad():
-            adam(weights, gradients, means, squares, [], steps, fused=True, lr=rate, **ADAM)
+        optimizer.param_groups[0]["lr"] = rate
+        torch.autograd.backward(loss)
+        optimizer.step()
+        optimizer.zero_grad()
 
     return descend
 
