@@ -20,7 +20,7 @@ from ..data.dataset import Array, Index
 from .base import Classifier, batches, check_number, labelled
 
 SHARPNESS = 8.0  # an output of 1 against outputs of 0 becomes a probability near 1
-SERIES = tuple(1 / factorial(k) for k in reversed(range(14)))
+SERIES = tuple(1 / factorial(k) for k in reversed(range(14)))  # of exp, highest power first
 BATCH = 2048  # rows held against all centres at a time
 
 
@@ -155,7 +155,8 @@ def _hybrid(k: Array, left: Array, right: Array, settings: Array, d: int, lower:
             for j in range(count):
                 power[j] *= m * row[j] + n
         for j in range(count):
-            # The exponential as a series to the power of 128, which the compiler can vectorise.
+            # exp(z) = exp(z / 128)^128, from a Taylor series that the compiler can vectorise.
+            # `np.exp` rounds differently, so using it would change the values of stored trials.
             # The floor keeps subnormal numbers, which are slow, out of the solver.
             x, local = min(max((row[j] - own - right[j]) * scale, -64.0), 0.0) / 128, 0.0
             for coefficient in SERIES:
