@@ -99,7 +99,9 @@ class Classification(Workload):
             if data.origin is None:
                 return f"{len(rows):,}"
             items = len(np.unique(data.origin.items[rows]))
-            return f"{len(rows):,}" + (f" ({items:,} {data.origin.item})" * (items < len(rows)))
+            if items < len(rows):
+                return f"{len(rows):,} ({items:,} {data.origin.item})"
+            return f"{len(rows):,}"
 
         parts = f"{size(folds[0].train)} train, {size(folds[0].validation)} validation"
         if len(folds) > 1:

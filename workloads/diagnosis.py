@@ -147,6 +147,7 @@ class Diagnosis(Classification):
 def _extract(extractor: Extractor, x: Array, map: Map) -> Array:
     parts = np.array_split(x, min(len(x), max(TASKS, x.nbytes // TASK_BYTES)))
     features: Any = np.concatenate(list(map(extractor, parts)))
-    for row in np.flatnonzero(~np.isfinite(features).reshape(len(x), -1).all(1)):
-        raise HpoError(f"the features of window {row} are not all finite")
+    finite = np.isfinite(features).reshape(len(x), -1).all(1)
+    if not finite.all():
+        raise HpoError(f"the features of window {finite.argmin()} are not all finite")
     return features

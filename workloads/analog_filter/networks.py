@@ -30,7 +30,9 @@ class Atfcnn(Network):
         (channels, length), (first, second) = shape, filters
         self.first = Convolution(channels, first, kernel, bias=True)
         self.second = Convolution(first, second, kernel, bias=True)
-        self.attention = nn.ModuleList(bottleneck(second, REDUCTION) for _ in range(2 * attention))
+        self.attention = nn.ModuleList()
+        if attention:  # one branch for the mean over time, and one for the peak
+            self.attention.extend([bottleneck(second, REDUCTION), bottleneck(second, REDUCTION)])
         self.dropout = dropout
         self.dense = nn.Linear(length // 2 * second, classes)
 

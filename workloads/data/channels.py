@@ -127,11 +127,11 @@ def _finite(stack: Any) -> Array:
     if not np.isfinite(x).all():
         n, channel, sample = np.unravel_index(np.isfinite(x).argmin(), x.shape)
         value = stack[n][channel][sample]
-        raise InputError(
-            f"recording {n + 1}, " * (len(x) > 1)
-            + f"channel {channel}, sample {sample} (both counted from 0): "
-            + ("a value is missing" if np.isnan(value) else f"{value} is out of range")
-        )
+        place = f"channel {channel}, sample {sample} (both counted from 0)"
+        if len(x) > 1:
+            place = f"recording {n + 1}, {place}"
+        cause = "a value is missing" if np.isnan(value) else f"{value} is out of range"
+        raise InputError(f"{place}: {cause}")
     return x
 
 

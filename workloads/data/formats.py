@@ -78,7 +78,8 @@ def _text(content: bytes, wanted: set[str]) -> Sheet:
         textual = {i for i, name in enumerate(names) if fold(name) in wanted}
         plain = [_is_number(cell) and i not in textual for i, cell in enumerate(first)]
         points = delimiter == "," or not (commas or delimiter == ";")  # so 1.234 is not 1234
-        guesses = [plain] * points + [[False] * len(first)]
+        all_text = [False] * len(first)
+        guesses = [plain, all_text] if points else [all_text]
         columns, lines = _columns(content, skip, delimiter, guesses)
     except csv.Error as error:
         raise InputError(f"cannot be split into cells; is a quote left open? ({error})") from None
@@ -92,7 +93,9 @@ def _noted(sheet: Sheet, rows: list[tuple[int, list[str]]], start: int, header: 
         gap = rows[start - 1][0] + 1
         if sheet.lines[0] > gap and sheet.lines[1] == sheet.lines[0] + 1:
             raise InputError(f"{sheet.place} {gap} {_EMPTY}")
-    sheet.notes += [_ABOVE] * (start > header)
+    header_rows = 1 if header else 0
+    if start > header_rows:
+        sheet.notes.append(_ABOVE)
     return sheet
 
 
@@ -292,7 +295,8 @@ def _excel(content: bytes, wanted: set[str], tab: str | None) -> Sheet:
         raise InputError(f"has several sheets ({some(best)}). Keep one, or for a table set `sheet`")
     names, start = _header(tabs[best[0]][:HEAD], wanted)
     sheet = _sheet(names, *_transposed(tabs[best[0]][start:]), "row", "", True)
-    sheet.notes += [f"Only the sheet {best[0]!r} was read"] * (len(tabs) > 1)
+    if len(tabs) > 1:
+        sheet.notes.append(f"Only the sheet {best[0]!r} was read")
     return _noted(sheet, tabs[best[0]], start, bool(names))
 
 

@@ -67,7 +67,7 @@ def windowed(
         f"Read {path.name}: {len(classes)} classes ({some(classes, 30)}), "
         f"{len(recordings):,} recordings ({span(np.bincount(y))} per class)"
         + (f" in {len(set(groups.tolist())):,} groups" if grouped else "")
-        + f", {x.shape[1]} channel{'s' * (x.shape[1] > 1)}"
+        + f", {x.shape[1]} {'channels' if x.shape[1] > 1 else 'channel'}"
         + (f" ({some(titles, 12)})" if titles else "")
         + f", {span(lengths)} samples "
         + (f"at {rate:,.10g} Hz." if rate else "at an unknown rate (set `rate`)."),
@@ -99,7 +99,7 @@ def _window(given: int | None, bounds: tuple[int, int], shortest: Recording, siz
     window = given or max(min(bounds[1], size), bounds[0])
     if window > size:
         length = shortest.x.shape[1]
-        cut = f", cut into blocks of {size:,} for want of other recordings" * (size < length)
+        cut = f", cut into blocks of {size:,} for want of other recordings" if size < length else ""
         raise InputError(
             f"{shortest.name} has {length:,} samples{cut}: too few for a window of {window:,}. "
             + ("Lower `window`" if size >= bounds[0] else "For single rows, use `tabular`")

@@ -129,10 +129,13 @@ class Reader(Channels):
         if not 0 < len(signals) <= MAX_RECORDINGS:
             raise InputError(f"has {len(signals):,} recordings; the limit is {MAX_RECORDINGS:,}")
         labels = arrays.class_names(labels, classes) if labels and classes else labels
-        found = [] if isinstance(signals, list) else self.of_stack(signals, names, rate)
-        for n, signal in enumerate([] if found else signals, 1):
-            with at(f"recording {n}"):
-                found.append(self.of_array(signal, names, rate))
+        if isinstance(signals, list):
+            found = []
+            for n, signal in enumerate(signals, 1):
+                with at(f"recording {n}"):
+                    found.append(self.of_array(signal, names, rate))
+        else:
+            found = self.of_stack(signals, names, rate)
         titles = [f"recording {n + 1}" for n in range(len(found))] if len(found) > 1 else [file]
         nothing = [None] * len(found)
         facts = zip(found, titles, labels or nothing, groups or nothing, strict=True)

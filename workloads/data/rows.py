@@ -48,7 +48,9 @@ class RowFront:
 
 def _numbers(column: pd.Series) -> Array:
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    for row in np.flatnonzero(~np.isfinite(values)):
+    finite = np.isfinite(values)
+    if not finite.all():
+        row = finite.argmin()
         raise InputError(f"row {row + 1}, column {column.name!r}: {column.iloc[row]} is no number")
     return values
 

@@ -115,9 +115,10 @@ class Split(Memo):
         train = np.setdiff1d(self.rows, validation, assume_unique=True)
         if self.train_fraction < 1:
             train = self._take(train, self.train_fraction, 2, keep=0)
-        for missing in np.setdiff1d(np.arange(len(self.data.classes)), self.labels[train]):
+        missing = np.setdiff1d(np.arange(len(self.data.classes)), self.labels[train])
+        if len(missing):
             raise InputError(
-                f"class {self.data.classes[missing]!r} is in too few groups: with seed "
+                f"class {self.data.classes[missing[0]]!r} is in too few groups: with seed "
                 f"{self.seed}, none is left for training. Record it in more groups."
             )
         return Fold(self.data, self.labels, train, validation)

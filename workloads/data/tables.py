@@ -60,9 +60,10 @@ def labelled(
         f"{len(columns):,} columns ({some(columns, 12)}).",
         *(f"{note}." for note in sheet.notes),
         *notes,
-        *["Without `group`, the rows of a class count as one recording."] * (group is None),
-        *plan.notes(classes, group is not None),
     ]
+    if group is None:
+        lines.append("Without `group`, the rows of a class count as one recording.")
+    lines += plan.notes(classes, group is not None)
     origin = Origin(rows, None, outer, "rows", tuple(lines))
     key = digest(inputs, y, runs, classes, front)
     example = table.head(3).copy()
@@ -147,10 +148,12 @@ def _units(y: Index, groups: Index, classes: Sequence[str]) -> tuple[Index, Inde
     back[np.argsort(source, kind="stable")] = np.arange(len(source))
     counts = [count for *_, count in pieces]
     outer, runs = (np.repeat(n, counts)[back] for n in plan.units([p[:2] for p in pieces]))
-    rows = np.bincount(y)
-    for label in np.flatnonzero(runs_per_class(y, runs) < 3).tolist():
+    too_small = np.flatnonzero(runs_per_class(y, runs) < 3)
+    if len(too_small):
+        label = too_small[0]
+        rows = np.count_nonzero(y == label)
         raise InputError(
-            f"class {classes[label]!r} has only {rows[label]} row{'s' * int(rows[label] > 1)}: too "
+            f"class {classes[label]!r} has only {rows} {'rows' if rows > 1 else 'row'}: too "
             "few for training, validation and a test. Is it misspelt?"
         )
     return outer, runs, plan

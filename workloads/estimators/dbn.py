@@ -77,9 +77,10 @@ class DBNClassifier(Classifier):
         flat[: len(given)] = given
         self.reconstruction_errors_ = []
         visible = inputs
-        for layer in _layers(flat, shapes)[:-1] if self.pretrain_epochs else ():
-            self.reconstruction_errors_.append(self._pretrain(layer, visible, rng))
-            visible = np.tanh(visible @ layer[:-1] + layer[-1]).astype(np.float32)
+        if self.pretrain_epochs:
+            for layer in _layers(flat, shapes)[:-1]:
+                self.reconstruction_errors_.append(self._pretrain(layer, visible, rng))
+                visible = np.tanh(visible @ layer[:-1] + layer[-1]).astype(np.float32)
 
         losses: list[float] = []
         tuned = minimize(

@@ -138,7 +138,8 @@ class HKELMClassifier(_LeastSquares):
         kernel = X @ self.centres_.T if gram is None else np.array(gram, float, order="C")
         left, right = (np.einsum("ij,ij->i", a, a) / 2 for a in (X, self.centres_))
         settings = np.array([self.sigma**-2.0, self.m, self.n, self.mix], float)
-        _hybrid(kernel, left, right, settings, int(self.d) * (self.mix < 1), lower)
+        degree = int(self.d) if self.mix < 1 else 0  # at mix = 1 the polynomial has no weight
+        _hybrid(kernel, left, right, settings, degree, lower)
         return kernel
 
 

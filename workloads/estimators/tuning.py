@@ -81,8 +81,9 @@ def _importances(front: Any, classifier: Any, fold: Fold) -> Array:
 
 
 def _configured(estimator: Any, params: Params) -> Any:
-    for name in params.keys() - vars(estimator):
-        raise unknown("parameter", name, vars(estimator))
+    stray = [name for name in params if name not in vars(estimator)]
+    if stray:
+        raise unknown("parameter", stray[0], vars(estimator))
     vars(estimator).update(params)
     return estimator
 

@@ -80,6 +80,8 @@ def records(fault: int, count: int, load: float | None, locked: bool, triggered:
         rng = np.random.default_rng([fault, number])
         peak, phase, delay = rng.uniform(0.97, 1.03), rng.uniform(0, 2 * np.pi), rng.integers(cycle)
         settling = cycle * (3 if load is None else 12) + (0 if triggered else delay)
-        trace, _ = run(fault, PEAK * peak, load or np.inf, phase * (not locked), settling + kept)
+        if locked:
+            phase = 0.0
+        trace, _ = run(fault, PEAK * peak, load or np.inf, phase, settling + kept)
         made.append(rng.normal(trace[3, -kept * SAMPLES :], NOISE))
     return np.array(made, np.float32)[:, None]
