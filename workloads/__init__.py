@@ -1,1 +1,1 @@
-"""Fault-diagnosis workloads and what they share."""
+"""The built-in fault-diagnosis workloads, and the code that they share."""

@@ -1,4 +1,4 @@
-"""One time step of a three-phase bridge that feeds a three-wire R-L branch, compiled.
+"""A compiled time step of a three-phase bridge that feeds a three-wire R-L branch.
 
 A leg has two pole voltages: `v_out` while its current flows out of the bridge (i > 0) and `v_in`
 while it flows in, with `v_out <= v_in`. They differ only where a switch is open, so that a diode
@@ -17,7 +17,7 @@ Phases = NDArray[np.float64]
 
 @njit(cache=True)
 def branch(resistance: float, inductance: float, dt: float) -> tuple[float, float]:
-    """`a` and `b` of the exact step i' = a·i + b·v under a constant voltage v."""
+    """The coefficients `a` and `b` of the exact step i' = a·i + b·v at a constant voltage v."""
     a = math.exp(-resistance * dt / inductance)
     return a, (1 - a) / resistance
 

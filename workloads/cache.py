@@ -1,4 +1,4 @@
-"""A disk cache of arrays. Only the driver uses it."""
+"""A disk cache for simulated signals and extracted features. Only the driver uses it."""
 
 import hashlib
 import os

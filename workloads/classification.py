@@ -1,4 +1,4 @@
-"""What every classifying workload does with its examples: split, validate, fit, test once."""
+"""The base class of workloads that classify: it splits, validates, fits and tests once."""
 
 from abc import abstractmethod
 from collections import OrderedDict
@@ -22,15 +22,18 @@ _splits: OrderedDict[tuple[str, str, int], Split] = OrderedDict()
 
 @dataclass(frozen=True)
 class Classification(Workload):
-    """A subclass makes a `Dataset` in `prepare`, and supplies `fit`."""
+    """A workload that tunes a classifier on labelled examples.
+
+    A subclass makes a `Dataset` in `prepare`, and supplies `fit`.
+    """
 
     test_share: float = 0.2
     validation_share: float = 0.2
-    """Of all runs, like `test_share`. Cross-validation does not use it."""
+    """A share of all runs, like `test_share`. Cross-validation does not use it."""
     train_fraction: float = 1.0
     """Train on this share of the training runs. Validation and test data stay the same."""
     shuffle_labels: bool = False
-    """A control: deal the labels anew between runs. Accuracy must then fall to chance."""
+    """A control: shuffle the labels between runs. Accuracy must then fall to chance."""
 
     refit: ClassVar[bool] = False
     """Whether the final fit also trains on the validation data, and so is given none."""
@@ -57,7 +60,11 @@ class Classification(Workload):
         return float(np.mean(model.predict_proba(fold.x_val).argmax(1) != fold.y_val))
 
     def evaluate(self, data: Dataset, params: Params, context: Context) -> float:
-        """A single fit reports its own progress. With several, each fold is a step."""
+        """Run one trial, and return its mean score over the validation folds.
+
+        With one fold, the fit reports its own progress to the pruner. With several, each fold is
+        one step.
+        """
         folds = self.validation(self.split(data, context.seed))
         inner = context if len(folds) == 1 else replace(context, report=ignore)
         scores: list[float] = []
@@ -70,11 +77,11 @@ class Classification(Workload):
         return float(np.mean(scores))
 
     def enough(self, scores: list[float]) -> bool:
-        """Whether a trial can do without its further folds."""
+        """Whether the scores so far suffice, so that a trial may skip its remaining folds."""
         return False
 
     def split(self, data: Dataset, seed: int) -> Split:
-        """This seed's training and validation data, remembered by the worker."""
+        """The training and validation data of this seed. Each worker caches its latest splits."""
         key = (repr(self), data.key, seed)
         _splits[key] = split = _splits.pop(key, None) or self._split(data, seed)
         while len(_splits) > np.clip(MEMO_BYTES // max(data.inputs.nbytes, 1), 2, 32):
@@ -191,7 +198,7 @@ def _explained(model: Any, data: Dataset, rows: Index, labels: Index) -> dict[st
 
 
 def _reduced(layer: Array) -> Array:
-    """The leading principal components, scaled to at most 1 in size."""
+    """A layer's outputs, reduced to their leading principal components and scaled to [-1, 1]."""
     x = np.nan_to_num(np.asarray(layer, float).reshape(len(layer), -1))
     x -= x.mean(0)
     if x.shape[1] > EMBEDDING_WIDTH:

@@ -1,4 +1,4 @@
-"""The base of workloads that classify signals, simulated or measured."""
+"""The base class of workloads that classify signals, simulated or measured."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -30,9 +30,10 @@ TASKS, TASK_BYTES = 64, 2**24  # how finely feature extraction is spread
 
 @dataclass(frozen=True)
 class Diagnosis(Classification):
-    """A subclass supplies `space`, `untuned`, `simulate` and `fit`, and may override the rest.
+    """A workload that classifies windows of signals, from its simulator or the user's recordings.
 
-    One that has its own `__post_init__` calls this one.
+    A subclass supplies `space`, `untuned`, `simulate` and `fit`, and may override the rest. If it
+    has its own `__post_init__`, that must call this one.
     """
 
     scale: Literal["quick", "paper"] = "quick"
@@ -63,10 +64,12 @@ class Diagnosis(Classification):
 
     @abstractmethod
     def simulate(self, map: Map) -> Signals:
-        """The data set, from a fixed seed of its own. It is cached on disk."""
+        """Simulate the data set, from a fixed seed of its own. The result is cached on disk."""
 
     def extractor(self, signals: Signals) -> Extractor | None:
-        """Stateless features for signals of this shape and rate; None to train on the windows.
+        """The function that turns windows into features, or None to train on the windows.
+
+        The function has no state, and suits signals of this shape and rate.
 
         A window's features must not depend on the others in the batch. The extractor becomes part
         of the final model: use a function, a `partial` of one, or a frozen dataclass. If it has

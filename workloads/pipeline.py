@@ -1,4 +1,4 @@
-"""The final model: raw data in, class names out."""
+"""The final model of a workload, which takes raw data and returns class names."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,7 +9,7 @@ from .data.dataset import Array, Index
 
 
 class Classifier(Protocol):
-    """What a workload's `fit` returns. It must be picklable.
+    """The interface of the model that a workload's `fit` returns. The model must be picklable.
 
     The report also shows these, where a classifier has them: `history_` ({name: value per
     epoch}), `embeddings(x)` ({layer: array with a row per example}) and `feature_importances_`
@@ -17,11 +17,13 @@ class Classifier(Protocol):
     """
 
     def predict_proba(self, x: Array, /) -> Array:
-        """A row per example and a column per class."""
+        """The class probabilities, with a row per example and a column per class."""
 
 
 @dataclass(frozen=True)
 class Pipeline:
+    """A trained classifier together with the preprocessing of its raw inputs."""
+
     front: Any
     """Called with raw data; returns the classifier's inputs and the item that each belongs to."""
     classifier: Classifier
@@ -38,12 +40,12 @@ class Pipeline:
 
     @property
     def layout(self) -> dict[str, Any]:
-        """Plain data that tells `hpo predict` how to read files for this model."""
+        """A description of the model's inputs, which tells `hpo predict` how to read files."""
         return {**self.front.layout, "classes": self.classes_.tolist()}
 
 
 def pooled(probabilities: Array, items: Index) -> Array:
-    """The mean over each item's examples, in order of item."""
+    """The mean probabilities of each item's examples, with a row per item in ascending order."""
     _, items, counts = np.unique(items, return_inverse=True, return_counts=True)
     total = np.zeros((len(counts), probabilities.shape[1]))
     np.add.at(total, items, probabilities)

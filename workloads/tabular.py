@@ -1,4 +1,4 @@
-"""`tabular`: classify the rows of the user's table."""
+"""The `tabular` workload, which classifies the rows of the user's table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,1 +1,1 @@
-"""analog_filter"""
+"""The `analog-filter` workload, which finds drifted parts of a filter with ATFCNN."""

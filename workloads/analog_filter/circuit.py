@@ -1,4 +1,4 @@
-"""Monte Carlo pulse responses of the four-op-amp biquad high-pass filter, with ideal op-amps.
+"""A Monte Carlo simulator of the four-op-amp biquad high-pass filter, with ideal op-amps.
 
 Every op-amp has its + input grounded. From − input to output they join n1 → bp, n2 → lp,
 n3 → inv and n4 → out.
@@ -45,7 +45,10 @@ VOLTS, START, WIDTH = 5.0, 0.5e-6, 10e-6
 def draw(
     fault: Mapping[str, float], runs: int, law: Tolerances, rng: np.random.Generator
 ) -> dict[str, Array]:
-    """Each part's value in each run. A Gaussian tolerance is 3σ. The faulty part varies too."""
+    """Draw each part's value for each run, within its tolerance.
+
+    A Gaussian tolerance is 3σ. The faulty part varies too.
+    """
     shape = (runs, len(PARTS))
     deviations = rng.uniform(-1, 1, shape) if law == "uniform" else rng.normal(0, 1 / 3, shape)
     return {
@@ -55,7 +58,10 @@ def draw(
 
 
 def pulse_response(values: Mapping[str, Array], times: Array) -> Array:
-    """Output volts as (runs, times), from H(s) = −g + (b1·s + b0) / (s² + a1·s + a0)."""
+    """The filter's output voltage after one input pulse, as (runs, times).
+
+    It is computed in closed form from H(s) = −g + (b1·s + b0) / (s² + a1·s + a0).
+    """
     r1, r2, r3, r4, r5, r6, r7, r8, r9, r10, c1, c2 = (values[name][:, None] for name in PARTS)
     k, g = r6 / (r5 * r4 * c2), r10 / r8
     a1, a0 = 1 / (r1 * c1), k / (r2 * c1)

@@ -1,4 +1,4 @@
-"""ATFCNN and the networks that its paper compares it with."""
+"""The ATFCNN network, and the networks that its paper compares it with."""
 
 from collections.abc import Iterator
 
@@ -12,9 +12,10 @@ REDUCTION = 16
 
 
 class Atfcnn(Network):
-    """Two convolutions, max pooling, channel attention (eqs. 14-20), dropout and a dense layer.
+    """The paper's convolutional network with channel attention.
 
-    Without `attention` it is the paper's plain CNN.
+    Its layers are two convolutions, max pooling, channel attention (eqs. 14-20), dropout and a
+    dense layer. Without `attention` it is the paper's plain CNN.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""ATFCNN's time-frequency input."""
+"""The feature extractor that makes ATFCNN's time-frequency input."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Soft faults of an analog filter, classified by ATFCNN.
+"""The `analog-filter` workload, which classifies soft faults of a filter with ATFCNN.
 
 After "An Exploration into the Fault Diagnosis of Analog Circuits Using Enhanced Golden Eagle
 Optimized 1D-Convolutional Neural Network (CNN) with a Time-Frequency Domain Input and Attention

@@ -1,1 +1,1 @@
-"""The 24 states of a charging module, told apart by sample entropies and a hybrid-kernel ELM."""
+"""The `charging-module` workload, which tells 24 states apart with a hybrid-kernel ELM."""

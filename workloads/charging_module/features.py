@@ -1,4 +1,7 @@
-"""Signal normalisation, then sample entropies of six IMFs per channel (the paper's SN-EMD-SSEE)."""
+"""The charging module's features: sample entropies of six IMFs of each normalised channel.
+
+The paper calls this method SN-EMD-SSEE.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,7 +23,7 @@ IMFS, TOLERANCE, LEVELS = 6, 0.1, 3
 
 
 def normalised(window: Array) -> Array:
-    """Eqs. 1 to 3, for a window in the order of `CHANNELS`.
+    """Normalise a window by its operating point (Eqs. 1 to 3). Its rows follow `CHANNELS`.
 
     Eq. 1 takes the output's voltage at the start and the set point of its current, since several
     faults drive both to 0.
@@ -33,7 +36,10 @@ def normalised(window: Array) -> Array:
 
 @dataclass(frozen=True)
 class StateFeatures:
-    """Channels named as in `CHANNELS` are normalised. Any others are taken as they are."""
+    """The extractor that turns windows into the charging module's features.
+
+    Channels named as in `CHANNELS` are normalised first. Any others are taken as they are.
+    """
 
     channels: tuple[str, ...]
     kind: Kind = "extended"

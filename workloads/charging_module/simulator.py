@@ -1,6 +1,7 @@
-"""An averaged diode bridge, boost stage and LLC stage that charge a battery, and six temperatures.
+"""An averaged simulator of a battery charger and the temperatures of its six MOSFETs.
 
-The paper gives the voltages and the current of 4 A. Every other value is assumed.
+The charger is a diode bridge, a boost stage and an LLC stage. The paper gives the voltages and the
+current of 4 A. Every other value is assumed.
 """
 
 import math
@@ -55,9 +56,10 @@ TRACED = ("iA", "iB", "iC", "io", "uA", "uo", "v_r", "i_b", "v_b", "i_r", "D", "
 
 @njit(cache=True)
 def run(code: int, grid: float, output: float, angle: float, parts: Array, aged: Array) -> Array:
-    """The signals in `TRACED`. At sample `BEFORE` the fault sets in, and `parts` become `aged`.
+    """Simulate one run of the state `code`, and return the signals in `TRACED`.
 
-    `grid` is the phase voltage's RMS, `output` the charging voltage, `angle` the grid's phase.
+    At sample `BEFORE` the fault sets in; if it is ageing, `parts` become `aged`. `grid` is the
+    phase voltage's RMS, `output` the charging voltage, and `angle` the grid's phase.
     """
     trace, u = np.zeros((len(TRACED), BEFORE + AFTER)), np.empty(3)
     battery, v_o, v_b, i_r, i_short = output - FORWARD * CURRENT, output, BUS, CURRENT, 0.0
@@ -122,13 +124,17 @@ def losses(code: int, trace: Array, resistance: float = 1.0) -> Array:
 
 
 def temperatures(ambient: float, rises: Array, loss: Array) -> Array:
-    """A first-order response from the healthy `rises` to `loss` times as much, in °C."""
+    """The MOSFETs' temperatures after the fault, in °C.
+
+    Each is a first-order response from its healthy rise above the ambient to `loss` times that
+    rise.
+    """
     left = np.exp(-np.arange(LENGTH) / THERMAL_RATE / THERMAL_TIME)
     return ambient + rises[:, None] * (loss[:, None] + (1 - loss[:, None]) * left)
 
 
 def records(code: int, count: int) -> Array:
-    """`count` noisy records in the order of `CHANNELS`, from the instant of the fault.
+    """Simulate `count` noisy records of `CHANNELS`, each starting at the instant of the fault.
 
     Currents and voltages cover 20 ms. In that time a temperature hardly moves, so those cover 20 s.
     """

@@ -1,4 +1,4 @@
-"""The workload `charging-module`."""
+"""The `charging-module` workload: its settings, data, model and objective."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class ChargingModule(Diagnosis):
 
 
 def _weighting(x: Array, y: Array, seed: int) -> Scaling:
-    """Standardise, then stretch each feature by how well it separates the classes.
+    """Fit a scaling that standardises each feature and weights it by how it separates classes.
 
     Most entropies are those of sensor noise. At equal weight they would swamp every distance.
     """

@@ -1,1 +1,1 @@
-"""Reading users' files, and cutting and splitting what they hold."""
+"""Code that reads users' files, cuts recordings into windows and splits the examples."""

@@ -1,4 +1,4 @@
-"""NPY, NPZ and MAT files, as named arrays. Nothing is ever unpickled."""
+"""A reader of NPY, NPZ and MAT files, which returns named arrays and never unpickles."""
 
 import io
 import math
@@ -23,7 +23,7 @@ CHANNELS = ("channels", "channel_names")
 
 
 def read(content: bytes, suffix: str) -> dict[str, Any]:
-    """Variables by name. A MATLAB struct is a dict, and a cell array is a list."""
+    """Read a file's variables by name. A MATLAB struct becomes a dict, and a cell array a list."""
     try:
         if suffix == ".mat":
             return _mat(io.BytesIO(content))
@@ -68,7 +68,10 @@ def _plain(value: Any) -> Any:
 
 
 def unwrapped(variables: dict[str, Any]) -> tuple[dict[str, Any], list[str], float | None]:
-    """The variables inside any lone struct, with the channel names and the rate taken out."""
+    """Separate a file's variables from its channel names and its sampling rate.
+
+    If the only variable is a struct, its fields are taken as the variables.
+    """
     names, rate = [], None
     while True:
         variables = dict(variables)
@@ -101,7 +104,7 @@ def numeric(value: Any) -> Array:
 
 
 def texts(value: Any, what: str) -> list[str]:
-    """One name per entry."""
+    """Convert an array of labels or names to a list of strings. One-hot rows become numbers."""
     array = np.atleast_1d(np.array(value, object if isinstance(value, list) else None).squeeze())
     if array.ndim == 2 and array.dtype.kind in "fiub" and np.all((array != 0).sum(1) == 1):
         array = (array != 0).argmax(1)  # one-hot
@@ -118,7 +121,7 @@ def texts(value: Any, what: str) -> list[str]:
 
 
 def class_names(labels: list[str], classes: list[str]) -> list[str]:
-    """Numeric labels as names, counted from 0 or, as in MATLAB, from 1."""
+    """Replace numeric labels with class names. Labels count from 0 or, as in MATLAB, from 1."""
     if not all(label.isdigit() for label in labels):
         return labels
     numbers = list(map(int, labels))

@@ -1,4 +1,4 @@
-"""One recording's channels, from a sheet or from arrays."""
+"""Code that finds a recording's channels in a sheet or in arrays."""
 
 import re
 from collections import Counter
@@ -23,6 +23,8 @@ _SECONDS = re.compile(r"(t|time|zeit|temps|tiempo|seconds?)[\W_]*(?P<unit>[mµu]
 
 @dataclass(frozen=True)
 class Recording:
+    """One continuous measurement, with its channels and whatever else its file says about it."""
+
     x: Array
     """float32 (channels, length)"""
     channels: tuple[str, ...] = ()
@@ -34,12 +36,14 @@ class Recording:
 
 @dataclass
 class Channels:
+    """A converter from sheets and arrays to recordings, which keeps only the `chosen` channels."""
+
     chosen: Sequence[int | str] = ()
     notes: list[str] = field(default_factory=list, init=False)
     """What was left out or assumed."""
 
     def of_variables(self, variables: dict[str, Any]) -> list[Recording]:
-        """One array, or one vector per channel."""
+        """The recordings in a file's variables, which are one array or one vector per channel."""
         variables, names, rate = arrays.unwrapped(variables)
         found = {
             name: value.squeeze()
@@ -59,7 +63,7 @@ class Channels:
         return self.of_stack(arrays.numeric(value)[None], names, rate)[0]
 
     def of_stack(self, stack: Array, names: list[str], rate: float | None) -> list[Recording]:
-        """Recordings of one shape, along the first axis."""
+        """The recordings in an array whose first axis counts recordings."""
         shape = [1, 1, *(size for size in stack.shape[1:] if size != 1)]
         if len(shape) > 4 or not stack.size:
             raise InputError(
@@ -103,7 +107,10 @@ class Channels:
     def _choose(
         self, names: list[str], rows: list[Array], check: Check = lambda n: None
     ) -> tuple[list[int], tuple[str, ...], float | None]:
-        """Which rows are the wanted channels, their names, and the rate if a time axis gives it."""
+        """Choose the rows that are wanted as channels.
+
+        Returns their positions, their names, and the sampling rate if a time axis gives it.
+        """
         kept, rate = [], None
         for n, (name, row) in enumerate(zip(names, rows, strict=True)):
             candidate = len(rows) > 1 and (name or not n) and name not in self.chosen
@@ -121,7 +128,7 @@ class Channels:
 
 
 def _finite(stack: Any) -> Array:
-    """(recordings, channels, length) as float32."""
+    """Convert (recordings, channels, length) to float32, and refuse values that are not finite."""
     with np.errstate(over="ignore"):
         x = np.asarray(stack, np.float32)
     if not np.isfinite(x).all():
@@ -138,7 +145,10 @@ def _finite(stack: Any) -> Array:
 def aligned(
     recordings: list[Recording], like: tuple[int, Sequence[str], str] | None, by_name: bool
 ) -> list[Recording]:
-    """All with the same channels in the same order: those of `like`, or else the commonest."""
+    """Give all recordings the same channels in the same order.
+
+    These are the channels of `like`, or else of a recording with the commonest number of channels.
+    """
     spare = like is not None  # a model takes its channels from among more
     if like is None:
         count = Counter(len(r.x) for r in recordings).most_common(1)[0][0]

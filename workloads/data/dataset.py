@@ -1,4 +1,4 @@
-"""Labelled examples as plain arrays."""
+"""The containers that hold labelled examples as plain arrays."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ Index = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Origin:
-    """Where the examples of measured data came from."""
+    """A record of where each example of measured data came from."""
 
     items: Index
     """Per example, the thing that gets one answer in the test: a recording, window or row."""
@@ -37,7 +37,7 @@ def row_names(rows: Index) -> list[str]:
 
 @dataclass(frozen=True)
 class Signals:
-    """What a simulator returns, and what recordings become once they are cut into windows."""
+    """Labelled windows of signals, either simulated or cut from recordings."""
 
     x: Array
     """(examples, channels, length)"""
@@ -52,12 +52,12 @@ class Signals:
     conditions: Array | None = None
     """A name per example, such as "load_25". The test accuracy is also given for each."""
     origin: Origin | None = None
-    """None if simulated."""
+    """Where measured examples came from; None if they are simulated."""
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """What trials get: model inputs without the signals that they were computed from."""
+    """The data that trials get: labelled model inputs, without the signals behind them."""
 
     inputs: Array
     y: Index

@@ -1,4 +1,4 @@
-"""The files in a folder or a zip archive, and how large they may be."""
+"""Code that lists the files in a folder or a zip archive, within limits on their size."""
 
 import os
 import re
@@ -47,7 +47,10 @@ def single(path: Path) -> File:
 
 @contextmanager
 def listed(path: Path) -> Iterator[list[File]]:
-    """The files of a folder or archive without the system's clutter, or else the one file."""
+    """List the files of a folder or zip archive, or else the one file at `path`.
+
+    Hidden files and those that operating systems add are left out.
+    """
     if path.is_dir():
         yield _within_limits(_walk(path, ()))
     elif path.suffix.lower() == ".zip":
@@ -58,7 +61,10 @@ def listed(path: Path) -> Iterator[list[File]]:
 
 
 def archive(source: Path | IO[bytes], limit: int = MAX_BYTES) -> zipfile.ZipFile:
-    """Also for NPZ and Excel files, which are archives. Nothing is ever unpacked to disk."""
+    """Open a zip archive, and refuse it if its contents exceed `limit` bytes.
+
+    NPZ and Excel files are zip archives too. Nothing is ever unpacked to disk.
+    """
     try:
         opened = zipfile.ZipFile(source, metadata_encoding="utf-8")
     except UnicodeDecodeError:
@@ -74,7 +80,7 @@ def check_size(size: int, limit: int = MAX_BYTES) -> None:
 
 @contextmanager
 def reading(place: object) -> Iterator[None]:
-    """Name `place` in whatever goes wrong with reading it."""
+    """Turn any failure to read inside the block into an InputError that names `place`."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Delimited text, Excel and Parquet files, as sheets."""
+"""Readers that turn delimited text, Excel and Parquet files into sheets."""
 
 import csv
 import io
@@ -41,7 +41,10 @@ _ABOVE = "Lines above the data, such as a title or units, were skipped"
 def read(
     content: bytes, suffix: str, wanted: Collection[str] = (), tab: str | None = None
 ) -> Sheet:
-    """The header is the first row that has a `wanted` name, or else the text above the numbers."""
+    """Read a file's content as a sheet. `tab` names the worksheet of an Excel file.
+
+    The header is the first row that has a `wanted` name, or else the text above the numbers.
+    """
     if tab is not None and suffix not in EXCEL:
         raise InputError("`sheet` is for Excel files")
     if suffix in EXCEL:
@@ -88,7 +91,10 @@ def _text(content: bytes, wanted: set[str]) -> Sheet:
 
 
 def _noted(sheet: Sheet, rows: list[tuple[int, list[str]]], start: int, header: bool) -> Sheet:
-    """With a note on what stands above the data. In one column, a gap there may be a lost value."""
+    """Add a note to the sheet if lines above the data were skipped.
+
+    In a file of one column, an empty line just above the data may be a lost value, and is refused.
+    """
     if len(sheet.columns) == 1 and start and len(sheet.lines) > 1:
         gap = rows[start - 1][0] + 1
         if sheet.lines[0] > gap and sheet.lines[1] == sheet.lines[0] + 1:
@@ -104,7 +110,7 @@ def _head(content: bytes) -> list[str]:
 
 
 def _delimiter(head: list[str]) -> str:
-    """A blank stands for any run of blanks."""
+    """Guess the delimiter from a file's first lines. A blank stands for any run of blanks."""
     lines = [re.sub(r'"[^"]*"', "x", line).strip() for line in _last(head)]
     if not lines:
         raise InputError("is empty")
@@ -126,13 +132,13 @@ def _delimiter(head: list[str]) -> str:
 
 
 def _last(lines: list[str]) -> list[str]:
-    """The last lines with something in them, and no more than half: these should be data."""
+    """The last lines that are not empty, and at most half of them. These should be data."""
     filled = [line for line in lines if line.strip(" \t;,\n\x1a")]
     return filled[max(len(filled) // 2, len(filled) - SAMPLE) :]
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> list[tuple[int, list[str]]]:
-    """Line number and cells of the rows that are not empty."""
+    """Split lines into cells, and return the line number and cells of each non-empty row."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows, line = [], 1
     for cells in reader:
@@ -147,13 +153,13 @@ def _is_number(cell: str) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    """A number, or a spoilt one, which must not pass for a name."""
+    """Whether a cell is a number or a damaged number, which must not pass for a column name."""
     cell = unicodedata.normalize("NFKC", cell)  # full-width digits
     return _is_number(cell) or bool(_DAMAGED.fullmatch(cell.strip()))
 
 
 def _header(numbered: list[tuple[int, list[str]]], wanted: set[str]) -> tuple[list[str], int]:
-    """The names, and the position of the first row of data."""
+    """Find the header, and return the column names and the position of the first row of data."""
     rows = [cells for _, cells in numbered]
     if not rows:
         raise InputError("is empty")
@@ -193,7 +199,10 @@ def _header(numbered: list[tuple[int, list[str]]], wanted: set[str]) -> tuple[li
 def _columns(
     content: bytes, skip: int, delimiter: str, guesses: list[list[bool]]
 ) -> tuple[list[pa.Array], Array]:
-    """The cells after `skip` bytes, and each row's line. A guess says which columns are numbers."""
+    """Parse the text after `skip` bytes, and return its columns and each row's line number.
+
+    Each guess says which columns are numbers. The first guess that parses is used.
+    """
     end = len(content)
     while content[end - 1] in b"\n\x1a":
         end -= 1
@@ -226,7 +235,7 @@ def _transposed(rows: list[tuple[int, list[str]]]) -> tuple[list[pa.Array], Arra
 def _sheet(
     names: list[str], columns: list[pa.Array], lines: Array, place: str, mark: str, commas: bool
 ) -> Sheet:
-    """Without empty rows, and without columns that have neither name nor content."""
+    """Build a sheet, leaving out empty rows and columns that have neither name nor content."""
     if not len(lines):
         raise InputError("has no rows of data")
 

@@ -1,4 +1,4 @@
-"""Reading data for a finished model. `hpo predict` finds this through an entry point."""
+"""The reader of data for a finished model. `hpo predict` finds it through an entry point."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,10 @@ Inputs = tuple[list[str], Any, list[str | None], list[str]]
 
 
 def read(path: Path, layout: Mapping[str, Any], only: Sequence[str] | None) -> Inputs:
-    """Names, model inputs, labels where there are any, and notes. `only` selects by name.
+    """Read a file or folder as the inputs of a stored model.
+
+    Returns the items' names, the inputs, the labels where there are any, and notes. `only` selects
+    items by name.
 
     `layout` has `columns` ({name: type}) or `width` for a table, or `count` for recordings.
     """
@@ -93,7 +96,7 @@ def _recordings(path: Path, layout: Mapping[str, Any], only: Sequence[str] | Non
 
 
 def _selected(recordings: list[Recording], only: Sequence[str]) -> list[Recording]:
-    """Whole recordings, or stretches named as in `healthy/a.csv[200:300]`."""
+    """Select whole recordings by name, or stretches of them as in `healthy/a.csv[200:300]`."""
     parts = [re.fullmatch(r"(.*?)(?:\[(\d+):(\d+)\])?", name, re.S) for name in only]
     places = [match.groups() for match in parts if match]
     rows = _find([name for name, _, _ in places], [one.name for one in recordings])
@@ -113,7 +116,10 @@ def _find(wanted: Sequence[str], names: list[str]) -> list[int]:
 
 
 def _spelt(labels: Sequence[str | None], layout: Mapping[str, Any]) -> list[str | None]:
-    """As the model spells them. Folders that are named after no class are not labels."""
+    """Respell labels as the model's class names.
+
+    If none is a class of the model, they are only folder names, and all become None.
+    """
     known = {fold(name): name for name in layout.get("classes", ())}
     spelling = {label: known.get(fold(label), label) if label else None for label in set(labels)}
     if known and not set(spelling.values()) & set(known.values()):

@@ -1,4 +1,4 @@
-"""A user's recordings as labelled windows, with the units that splits keep whole."""
+"""Code that cuts a user's recordings into labelled windows, grouped for splitting."""
 
 import hashlib
 from collections import Counter
@@ -25,7 +25,10 @@ def windowed(
     rate: float | None,
     bounds: tuple[int, int],
 ) -> Signals:
-    """`bounds` are the shortest window that the workload can use, and its default."""
+    """Read the recordings at `path`, and cut them into labelled windows.
+
+    `bounds` are the shortest window that the workload can use, and its default window.
+    """
     reader = Reader(channels or ())
     recordings = reader.read(path)
     with at(path):
@@ -108,7 +111,11 @@ def _window(given: int | None, bounds: tuple[int, int], shortest: Recording, siz
 
 
 def _groups(recordings: list[Recording], notes: list[str]) -> Index:
-    """A number per recording. A copy joins its original's group, so as not to test on it."""
+    """The group number of each recording.
+
+    Identical recordings share a group, so that a model is not tested on a copy of its training
+    data.
+    """
     groups, _, merged = numbered(one.group or "" for one in recordings)
     notes += merged
     alone = np.array([not one.group for one in recordings])

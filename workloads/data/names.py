@@ -1,4 +1,4 @@
-"""Names of classes, groups and columns, as people type them."""
+"""Helpers that normalise and match the names of classes, groups and columns."""
 
 import re
 import unicodedata
@@ -13,13 +13,13 @@ from .dataset import Index
 
 
 def tidy(name: object) -> str:
-    """One spelling for accents, blanks and whole numbers."""
+    """Normalise a name's accents and blanks, and write a whole number such as 3.0 as 3."""
     text = " ".join(unicodedata.normalize("NFC", str(name)).replace("\u200b", "").split())
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
 
 
 def fold(name: object) -> str:
-    """What two spellings of one name have in common."""
+    """A key under which spellings of one name are equal, whatever their letter case."""
     return unicodedata.normalize("NFKC", tidy(name)).casefold().removesuffix(".")
 
 
@@ -31,7 +31,9 @@ def natural(name: str) -> list[str]:
 def numbered(
     names: Iterable[object], times: Sequence[int] = ()
 ) -> tuple[Index, tuple[str, ...], list[str]]:
-    """A number per name, the distinct names in order, and a note on each merged spelling.
+    """Number the distinct names, treating different spellings of a name as one.
+
+    Returns a number per name, the distinct names in order, and a note on each merged spelling.
 
     The commonest spelling wins. `times` says how often each name occurs, if they are distinct.
     """
@@ -52,7 +54,7 @@ def numbered(
 
 
 def position(name: str, names: Sequence[str], kind: str) -> int:
-    """Where `name` is; letter case matters only if it has to."""
+    """The index of `name` in `names`. An exact match wins over one in another letter case."""
     exact, folded = tidy(name), fold(name)
     found = [i for i, other in enumerate(names) if other == exact]
     found = found or [i for i, other in enumerate(names) if fold(other) == folded]
@@ -64,7 +66,7 @@ def position(name: str, names: Sequence[str], kind: str) -> int:
 
 
 def some(names: Iterable[object], most: int = 6) -> str:
-    """A list for a message."""
+    """Join the first `most` names for a message, and say how many more there are."""
     listed = list(map(str, names))
     rest = len(listed) - most
     return ", ".join(listed[:most]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,4 +1,4 @@
-"""A user's recordings, from a folder, an archive or one file."""
+"""The reader of a user's recordings from a folder, an archive or one file."""
 
 import re
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ _SPLIT_FOLDERS = {"train", "training", "test", "testing", "val", "valid", "valid
 
 @dataclass
 class Reader(Channels):
+    """A reader that finds recordings and their labels, and notes what it left out or assumed."""
+
     count: int | None = None
     """The number of channels, when reading for a model. Labels are then optional."""
     _noted_in: dict[str, list[str]] = field(default_factory=dict, init=False)
@@ -54,12 +56,12 @@ class Reader(Channels):
             return recordings
 
     def remarks(self) -> list[str]:
-        """What was left out or assumed, each said once."""
+        """The notes on what was left out or assumed, as sentences without repeats."""
         placed = [f"{note} ({some(names, 2)})" for note, names in self._noted_in.items()]
         return [f"{note}." for note in dict.fromkeys([*self.notes, *placed])]
 
     def _in_classes(self, usable: list[File], found: list[File]) -> list[File]:
-        """Without files beside or above the class folders, such as a list of labels."""
+        """Keep the files inside class folders, and leave out others, such as a list of labels."""
         inside, depth = usable, _wrapping(usable)
         while deeper := [file for file in inside if len(file.parts) > depth + 1]:
             if len(deeper) == len(inside):
@@ -85,7 +87,10 @@ class Reader(Channels):
         return self.of_variables(arrays.read(file.content(), file.suffix))
 
     def _container(self, file: File) -> list[Recording]:
-        """Signals with labels, or a MATLAB struct with a field per class."""
+        """Read the recordings of a data set that is a single array file.
+
+        The file holds signals with labels, or a MATLAB struct with a field per class.
+        """
         everything = arrays.read(file.content(), file.suffix)
         variables, names, rate = arrays.unwrapped(everything)
         present = set(map(fold, variables))
@@ -142,7 +147,7 @@ class Reader(Channels):
         return [Recording(r.x, r.channels, r.rate, name, y, group) for r, name, y, group in facts]
 
     def _stacked(self, signals: Array, labels: int) -> Array:
-        """With recordings along the first axis."""
+        """Arrange an array of signals so that its first axis counts recordings."""
         if labels == 1:
             rows = (
                 signals.ndim == 2 and self.count == 1 and not self.chosen and min(signals.shape) > 1
@@ -160,7 +165,10 @@ def _wrapping(found: list[File]) -> int:
 
 
 def _leaves(value: Any, parts: Parts = ()) -> Iterator[tuple[Parts, Any]]:
-    """Below a class's field, a struct of vectors is one recording with named channels."""
+    """Walk nested structs and cell arrays, and yield each innermost value with its path.
+
+    Below a class's field, a struct of vectors is one recording with named channels.
+    """
     inside = value.values() if isinstance(value, dict) and len(parts) > 1 else [{}]
     vectors = not any(isinstance(v, dict | list) or np.ndim(v) > 1 for v in inside)
     if vectors or not isinstance(value, dict | list):

@@ -1,4 +1,4 @@
-"""Turning a table's rows into numbers, in the same way for training and for prediction."""
+"""Code that turns a table's rows into numbers, in the same way for training and prediction."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

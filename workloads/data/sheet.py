@@ -1,4 +1,4 @@
-"""Columns of cells, and what the text in them means."""
+"""A table of cells as read from a file, and the parsing of its text as numbers."""
 
 import re
 from contextlib import suppress
@@ -33,6 +33,8 @@ _COUNTER = re.compile(
 
 @dataclass
 class Sheet:
+    """The columns of one table, with each row's place in the file for error messages."""
+
     names: list[str]
     """Empty strings where the header, or a name in it, is absent."""
     columns: list[pa.Array]
@@ -59,7 +61,7 @@ class Sheet:
         return pa.types.is_temporal(self.columns[i].type) or bool(_CLOCK.fullmatch(first))
 
     def numbers(self, i: int) -> Array:
-        """NaN where a cell is not a number."""
+        """Parse column `i` as numbers, with NaN where a cell is not a number."""
         column = self.columns[i]
         if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             return _floats(column)
@@ -76,7 +78,7 @@ class Sheet:
         return _floats(pc.replace_substring(cells, mark, "."))
 
     def matrix(self) -> Array:
-        """All cells as numbers, (columns, rows). Converting them together suits a wide sheet."""
+        """Parse all cells as numbers, as (columns, rows), in one pass to suit a wide sheet."""
         count = len(self.columns)
         joined = replace(
             self,
@@ -90,7 +92,7 @@ class Sheet:
         return values
 
     def complete(self, i: int, values: Array) -> Array:
-        """`values`, the numbers of column `i`, if none is wanting."""
+        """Return `values`, the numbers of column `i`, or raise if one is missing or not finite."""
         bad = np.flatnonzero(~np.isfinite(values))
         if not len(bad):
             return values
@@ -103,7 +105,7 @@ class Sheet:
         raise self.wrong(i, bad[0], f"{cell[:40]!r} is not a finite number{more}")
 
     def _default_mark(self, i: int, cells: pa.Array) -> str:
-        """For a column in which 1,234 or 1.234 could be either."""
+        """Choose the decimal mark of a column in which 1,234 or 1.234 can be read both ways."""
         usual = "," if self.delimiter == ";" else "."
         if not _any(cells, r"^[-+]?\d+[.,]\d+$"):
             return usual
@@ -142,7 +144,7 @@ def counts_rows(name: str, values: Array, first: bool) -> bool:
 
 
 def _decimal_mark(cells: pa.Array) -> str | None:
-    """The mark, if some number can be read in only one way."""
+    """The decimal mark of these cells, or None if every number can be read both ways."""
     point, comma = (pc.match_substring_regex(cells, _NUMBER[mark]) for mark in ".,")
     only = [pc.sum(pc.and_not(a, b)).as_py() for a, b in ((point, comma), (comma, point))]
     return None if not any(only) else "." if only[0] >= only[1] else ","

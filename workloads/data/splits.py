@@ -16,12 +16,15 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Memo:
+    """A base class that lets an object cache values computed from it."""
+
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """`compute()`, once per worker for this seed and these settings. Never change the result.
+        """Return `compute()`, cached under `key` for this worker, seed and settings.
 
-        For work that does not depend on the trial: scaling, selection, distances, tensors.
+        Use it for work that does not depend on the trial: scaling, selection, distances, tensors.
+        Later trials get the same object, so never change it.
         """
         if key not in self._kept:
             self._kept[key] = compute()
@@ -31,7 +34,7 @@ class Memo:
 
 @dataclass(eq=False)
 class Fold(Memo):
-    """Training examples, and validation examples from other runs (none in a refit)."""
+    """A set of training examples, with validation examples from other runs (none in a refit)."""
 
     data: Dataset
     labels: Index
@@ -75,11 +78,11 @@ class Split(Memo):
     rows: Index
     seed: int
     validation_share: float = 0.25
-    """Of `rows`."""
+    """The share of `rows` that `holdout` sets aside."""
     train_fraction: float = 1.0
 
     def holdout(self) -> Fold:
-        """One fold."""
+        """A single fold, which sets `validation_share` of the runs aside for validation."""
 
         def build() -> Fold:
             return self._fold(self._take(self.rows, self.validation_share, 1))
@@ -87,7 +90,7 @@ class Split(Memo):
         return self.memo((Split, "holdout"), build)
 
     def folds(self, k: int) -> list[Fold]:
-        """Grouped cross-validation, with `k` folds or else as many as the runs allow."""
+        """The folds of grouped cross-validation: `k`, or else as many as the runs allow."""
 
         def build() -> list[Fold]:
             parts, rest = [], self.rows
@@ -99,12 +102,12 @@ class Split(Memo):
         return self.memo((Split, k), build)
 
     def whole(self) -> Fold:
-        """Everything as training data."""
+        """A fold that trains on all rows and has no validation data."""
         return self.memo((Split, "whole"), lambda: self._fold(self.rows[:0]))
 
     @cached_property
     def fewest_runs(self) -> int:
-        """How many runs the rarest class has here."""
+        """The number of runs that the rarest class has in this split."""
         return int(runs_per_class(self.labels[self.rows], self.data.runs[self.rows]).min())
 
     def _take(self, rows: Index, share: float, stream: int, keep: int = 1) -> Index:
@@ -125,7 +128,9 @@ class Split(Memo):
 
 
 def take(y: Index, runs: Index, share: float, rng: np.random.Generator, keep: int = 1) -> Array:
-    """A mask of whole runs: `share` of each class's runs, at least one, but leaving `keep`.
+    """Choose whole runs at random, and return a mask of their examples.
+
+    It takes `share` of each class's runs and at least one, but leaves `keep`.
 
     A run may hold several classes, as when a group is one machine; shares are then approximate.
     """
@@ -155,7 +160,7 @@ def runs_per_class(y: Index, runs: Index) -> Index:
 
 
 def shuffled(y: Index, runs: Index, rng: np.random.Generator) -> Index:
-    """The labels dealt anew between runs, so that there is nothing to learn."""
+    """Shuffle the labels between runs, so that there is nothing to learn."""
     _, labels, cell = _cells(y, runs)
     return rng.permutation(labels)[cell]
 

@@ -1,4 +1,4 @@
-"""A user's table as labelled rows, with the units that splits keep whole."""
+"""The reader that turns a user's table into labelled rows, grouped for splitting."""
 
 import re
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ def labelled(
 
 
 def named(sheet: Sheet, i: int) -> tuple[Index, tuple[str, ...], list[str]]:
-    """A column of names, as `numbered` gives them. "None" and "NA" can be names."""
+    """Read column `i` as names, numbered as by `numbered`. "None" and "NA" can be names."""
     encoded = sheet.texts(i).dictionary_encode()
     cells, rows = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     if gaps := [n for n, cell in enumerate(cells) if re.fullmatch(_NO_NAME, cell)]:
@@ -134,7 +134,10 @@ def _gives_away(values: Array, y: Index) -> bool:
 
 
 def _units(y: Index, groups: Index, classes: Sequence[str]) -> tuple[Index, Index, units.Plan]:
-    """The rows of one class in one group count as a recording, in the file's order."""
+    """Assign each row to a unit for the test split and a run for validation, and return the plan.
+
+    The rows of one class in one group count as a recording, in the file's order.
+    """
     cells, source, sizes = np.unique(
         groups * len(classes) + y, return_inverse=True, return_counts=True
     )

@@ -1,4 +1,7 @@
-"""What a split must keep whole: groups where there are enough, else recordings, else blocks."""
+"""The choice of which units a split keeps whole.
+
+These are groups where there are enough of them, else recordings, else blocks of a recording.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -69,7 +72,7 @@ class Plan:
 
 
 def plan(y: Index, groups: Index) -> Plan:
-    """For recordings with these labels and groups."""
+    """Choose the units of splitting for recordings with these labels and groups."""
     sizes: list[dict[int, int]] = [defaultdict(int) for _ in range(y.max() + 1)]
     for label, group in zip(y.tolist(), groups.tolist(), strict=True):
         sizes[label][group] += 1

@@ -1,4 +1,4 @@
-"""Cutting recordings into windows, in the same way for training and for prediction."""
+"""Code that cuts recordings into windows, in the same way for training and prediction."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class SignalFront:
     """A model's first stage: recordings to windows to features."""
 
     count: int
-    """Channels."""
+    """The number of channels."""
     window: int
     stride: int
     extractor: Callable[[Array], Array] | None = None

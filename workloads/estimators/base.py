@@ -1,4 +1,4 @@
-"""What the estimators share: checks of settings and data, and labels from probabilities."""
+"""The estimators' base class, and their checks of settings and data."""
 
 from abc import ABC, abstractmethod
 from numbers import Real
@@ -29,12 +29,15 @@ def check_number(
 
 
 def batches(count: int, size: int) -> list[slice]:
-    """As scikit-learn's `gen_batches`, whose checks cost a tenth of a small trial."""
+    """Slices that cut `count` rows into batches of `size`.
+
+    scikit-learn's `gen_batches` does the same, but its checks cost a tenth of a small trial.
+    """
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def labelled(estimator: Any, X: Any, y: Any) -> tuple[Array, Array, Index]:
-    """Checked training data: the rows, the classes, and each row's position among the classes."""
+    """Check training data, and return the rows, the classes and each row's class index."""
     X, y = validate_data(estimator, X, y, dtype=np.float64, order="C")
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)

@@ -1,4 +1,4 @@
-"""Gradient-boosted trees: LightGBM under the parameter names of the rotor-bar paper's Table 2."""
+"""Gradient-boosted trees from LightGBM, with the names of the rotor-bar paper's Table 2."""
 
 from typing import Any, Self
 
@@ -15,7 +15,9 @@ MOST_LEAVES = 128
 
 
 class BoostedTreesClassifier(Classifier):
-    """The parameters mean what they do in scikit-learn; the defaults are the paper's.
+    """A classifier of gradient-boosted trees, trained by LightGBM.
+
+    The parameters mean what they do in scikit-learn; the defaults are the paper's.
 
     `max_features` is "sqrt", "log2", "all" or a share. LightGBM limits only the size of leaves,
     so `min_samples_split` acts by requiring half as many rows in each leaf.

@@ -26,7 +26,7 @@ MOST_UPDATES = 2000  # of one RBM: large data needs fewer passes
 
 
 class DBNClassifier(Classifier):
-    """Sigmoid layers of the sizes in `hidden`, under a softmax.
+    """A deep belief network with sigmoid layers of the sizes in `hidden`, and a softmax output.
 
     Each layer is pretrained as a binary RBM by one-step contrastive divergence (`pretrain_epochs`,
     `learning_rate`, `batch_size`). The whole is then fine-tuned by `epochs` steps of L-BFGS on the
@@ -96,7 +96,10 @@ class DBNClassifier(Classifier):
         return self
 
     def _pretrain(self, layer: Layer, data: Array, rng: np.random.Generator) -> list[float]:
-        """Contrastive divergence with momentum, in place. Returns the error of each epoch."""
+        """Pretrain one layer in place, by contrastive divergence with momentum.
+
+        Returns the reconstruction error of each epoch.
+        """
         w, beta = layer[:-1].astype(np.float32), np.zeros(layer.shape[1], np.float32)
         alpha = np.zeros(len(w), np.float32)
         speeds = [np.zeros_like(p) for p in (w, alpha, beta)]
@@ -125,7 +128,7 @@ class DBNClassifier(Classifier):
         return softmax(_forward(self._squashed(self._rows(X)), self.layers_)[-1], axis=1)
 
     def embeddings(self, X: Any) -> dict[str, Array]:
-        """What each layer makes of the examples."""
+        """The scaled inputs and each hidden layer's outputs for these examples, by layer name."""
         inputs, *hidden, _ = _forward(self._squashed(self._rows(X)), self.layers_)
         return {"input": inputs} | {f"hidden {i}": h for i, h in enumerate(hidden, 1)}
 
@@ -134,7 +137,7 @@ class DBNClassifier(Classifier):
 
 
 def _layers(flat: Array, shapes: list[tuple[int, int]]) -> list[Layer]:
-    """Views into `flat`."""
+    """Cut the weight vector `flat` into a matrix per layer. The matrices are views, not copies."""
     layers, start = [], 0
     for rows, columns in shapes:
         layers.append(flat[start : start + rows * columns].reshape(rows, columns))
@@ -143,7 +146,7 @@ def _layers(flat: Array, shapes: list[tuple[int, int]]) -> list[Layer]:
 
 
 def _forward(inputs: Array, layers: list[Layer]) -> list[Array]:
-    """The inputs, each hidden layer's values, and the logits."""
+    """Run the network, and return the inputs, each hidden layer's values, and the logits."""
     values = [inputs]
     for layer in layers:
         z = values[-1] @ layer[:-1]
@@ -155,7 +158,7 @@ def _forward(inputs: Array, layers: list[Layer]) -> list[Array]:
 def loss_and_gradient(
     flat: Array, shapes: list[tuple[int, int]], inputs: Array, codes: Array, alpha: float
 ) -> tuple[float, Array]:
-    """Mean cross-entropy plus weight decay, in the precision of `inputs`."""
+    """The mean cross-entropy plus weight decay, and its gradient, in the precision of `inputs`."""
     layers = _layers(flat.astype(inputs.dtype), shapes)
     *values, logits = _forward(inputs, layers)
     # With a row per class, NumPy reduces over the classes many times faster.

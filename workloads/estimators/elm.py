@@ -34,12 +34,15 @@ class _LeastSquares(Classifier):
         return f[:, 1] - f[:, 0] if f.shape[1] == 2 else f
 
     def predict_proba(self, X: Any) -> Array:
-        """A softmax of the outputs. It ranks the classes, but is not calibrated."""
+        """Class probabilities from a softmax of the outputs. They are not calibrated."""
         return softmax(SHARPNESS * self.outputs(X), axis=1)
 
 
 class ELMClassifier(_LeastSquares):
-    """Ridge regression on `hidden` random sigmoid units, Eqs. 14 to 17. Scale the inputs first."""
+    """An extreme learning machine: ridge regression on `hidden` random sigmoid units.
+
+    It follows Eqs. 14 to 17. Scale the inputs first.
+    """
 
     def __init__(self, hidden: int = 200, C: float = 100.0, random_state: Any = 0) -> None:
         self.hidden = hidden
@@ -62,7 +65,9 @@ class ELMClassifier(_LeastSquares):
 
 
 class HKELMClassifier(_LeastSquares):
-    """Kernel ridge regression on one-hot targets, with the kernel of Eq. 18:
+    """An extreme learning machine with a hybrid kernel.
+
+    This is kernel ridge regression on one-hot targets, with the kernel of Eq. 18:
 
         mix · exp(−|x − y|² / 2σ²) + (1 − mix) · (m · x·y + n)^d
 
@@ -95,7 +100,7 @@ class HKELMClassifier(_LeastSquares):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, gram: Array | None = None) -> Self:
-        """`gram` is `X @ X.T`, for callers that fit the same rows many times."""
+        """Fit the model. A caller that fits the same rows often may pass `X @ X.T` as `gram`."""
         check_number("C", self.C, 0, above=True)
         check_number("sigma", self.sigma, 0, above=True)
         check_number("m", self.m, 0)
@@ -134,7 +139,10 @@ class HKELMClassifier(_LeastSquares):
         return np.vstack([self._kernel(X[r]) @ self.dual_coef_ for r in batches(len(X), BATCH)])
 
     def _kernel(self, X: Array, gram: Array | None = None, lower: bool = False) -> Array:
-        """Eq. 18 between `X` and the centres; with `lower`, only that triangle is right."""
+        """The kernel matrix (Eq. 18) between `X` and the centres.
+
+        With `lower`, only the lower triangle is valid.
+        """
         kernel = X @ self.centres_.T if gram is None else np.array(gram, float, order="C")
         left, right = (np.einsum("ij,ij->i", a, a) / 2 for a in (X, self.centres_))
         settings = np.array([self.sigma**-2.0, self.m, self.n, self.mix], float)
@@ -168,7 +176,7 @@ def _hybrid(k: Array, left: Array, right: Array, settings: Array, d: int, lower:
 
 
 def _factor(square: Array, ridge: float) -> Array:
-    """Cholesky's upper factor of `square` + ridge · I, from its lower triangle, in place."""
+    """The upper Cholesky factor of `square` + ridge · I, made in place from its lower triangle."""
     trace = square.trace()
     if not np.isfinite(trace):
         raise InputError("the kernel overflows: scale the inputs, or lower m or d")

@@ -1,4 +1,4 @@
-"""What a final model holds: a classifier, and the scaling or selection before it."""
+"""The parts of a fitted model: a classifier, and the scaling or selection before it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +39,10 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Scaling:
-    """To zero mean and a mean square length of 1, so that one space suits any feature count."""
+    """A feature scaler that gives the rows zero mean and a mean square length of 1.
+
+    One search space then suits any number of features.
+    """
 
     centre: Array
     factor: Array

@@ -35,7 +35,7 @@ class _Selector(SelectorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Sets `feature_importances_`, which sum to 1, and `support_`."""
+        """Score the features, and set `support_` and `feature_importances_`, which sum to 1."""
         k = whole("k", self.k)
         X, _, codes = labelled(self, X, y)
         scores = self._scores(X, codes, check_random_state(self.random_state))
@@ -58,7 +58,10 @@ class _Selector(SelectorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
 
 class ExtraTreesSelector(_Selector):
-    """By the fall in Gini impurity in extremely randomized trees, as for the PWM rectifier."""
+    """A selector that ranks features by their Gini importance in extremely randomized trees.
+
+    The PWM rectifier's workload uses it.
+    """
 
     def __init__(self, k: int = 10, n_estimators: int = 100, random_state: Any = 0) -> None:
         super().__init__(k, random_state)
@@ -70,21 +73,24 @@ class ExtraTreesSelector(_Selector):
 
 
 class SHAPSelector(_Selector):
-    """By the mean absolute SHAP value in boosted trees."""
+    """A selector that ranks features by their mean absolute SHAP value in boosted trees."""
 
     def _scores(self, X: Array, y: Index, rng: np.random.RandomState) -> Array:
         return _mean_shap(X, y, rng)
 
 
 class PermutationSelector(_Selector):
-    """By how much less sure boosted trees are of the true class when a feature is shuffled."""
+    """A selector that ranks features by their permutation importance in boosted trees.
+
+    That is how far the probability of the true class falls when the feature is shuffled.
+    """
 
     def _scores(self, X: Array, y: Index, rng: np.random.RandomState) -> Array:
         return permutation_importance(_trees(X, y, rng), X, y, rng)
 
 
 class DSHAPSelector(_Selector):
-    """DSHAP-IFS: refit boosted trees `iterations` times, on ever fewer features.
+    """The DSHAP-IFS selector, which refits boosted trees `iterations` times on ever fewer features.
 
     A feature's score is its SHAP value plus its interactions with the others. The paper leaves
     the thresholds of Eq. 14 open: here each round keeps the same share, and the last keeps `k`.
@@ -110,7 +116,7 @@ class DSHAPSelector(_Selector):
 
 
 def interactions(trees: "BoostedTreesClassifier", X: Array) -> Iterator[Array]:
-    """For each class, SHAP's interaction values: a feature-by-feature matrix per row."""
+    """Yield each class's SHAP interaction values, as a feature-by-feature matrix per row."""
     import shap  # slow to import, and a fitted selector does not need it
 
     # Given the whole booster, shap would add up the classes' trees, whose effects cancel.
@@ -120,14 +126,14 @@ def interactions(trees: "BoostedTreesClassifier", X: Array) -> Iterator[Array]:
 
 
 def _enhanced_shap(trees: "BoostedTreesClassifier", X: Array) -> Array:
-    """Eqs. 12 and 13, averaged over the classes."""
+    """Each feature's SHAP value plus its interactions (Eqs. 12 and 13), averaged over classes."""
     # A row of the matrix sums to the SHAP value; without its diagonal, to the interactions.
     each = [np.abs(2 * m.sum(2) - m.diagonal(0, 1, 2)).mean(0) for m in interactions(trees, X)]
     return np.mean(each, axis=0)
 
 
 def permutation_importance(model: Any, X: Array, y: Index, rng: np.random.RandomState) -> Array:
-    """How far each feature's shuffling lowers the probability of the true class, at least 0."""
+    """The fall in the true class's probability when each feature is shuffled, at least 0."""
     size = min(max(SHUFFLED_ROWS // X.shape[1], 50), 1000)
     rows, donors = (np.resize(rng.permutation(len(X)), size) for _ in range(2))
     donors, sample = rng.permutation(donors), X[rows]
@@ -144,7 +150,10 @@ def permutation_importance(model: Any, X: Array, y: Index, rng: np.random.Random
 
 
 def _trees(X: Array, y: Index, rng: np.random.RandomState) -> "BoostedTreesClassifier":
-    """One model for all three selectors. Sampling features spreads credit among similar ones."""
+    """Fit the boosted trees that the SHAP, DSHAP and permutation selectors use.
+
+    Sampling the features spreads importance among similar ones.
+    """
     from .boosting import BoostedTreesClassifier
 
     share = max(0.3, min(1.0, 8 / X.shape[1]))

@@ -1,4 +1,4 @@
-"""From a trial's parameters to a fitted model, for workloads whose inputs are feature vectors.
+"""The models that feature-based workloads tune, and their fitting from a trial's parameters.
 
 MODELS["hkelm"].space, MODELS["hkelm"].untuned
 fit("hkelm", fold, params, context).predict_proba(x)
@@ -28,6 +28,8 @@ BPNN_WEIGHTS = (25 + 1) * 21 + (21 + 1) * 7  # the rectifier paper's 25-21-7 net
 
 @dataclass(frozen=True)
 class Model:
+    """A model that can be tuned: its search space, its untuned parameters and how to build it."""
+
     space: Mapping[str, Any] | Path
     untuned: Params
     build: Callable[[Params], Any]
@@ -101,7 +103,10 @@ def _elm(params: Params) -> Any:
 
 
 def _network(params: Params) -> Any:
-    """`hidden1`, `hidden2` and so on are layer sizes; `w0`, `w1` and so on, initial weights."""
+    """Build a `DBNClassifier` from a trial's parameters.
+
+    `hidden1`, `hidden2` and so on are layer sizes; `w0`, `w1` and so on are initial weights.
+    """
     from .dbn import DBNClassifier
 
     rest = dict(params)

@@ -1,1 +1,1 @@
-"""neural"""
+"""The layers, training loop and workload base class that the PyTorch workloads share."""

@@ -1,4 +1,4 @@
-"""A trained network with its input scaling. It always rests on the CPU."""
+"""A classifier made of a trained network and its input scaling. It is always kept on the CPU."""
 
 from dataclasses import dataclass, field
 

@@ -27,7 +27,7 @@ CALL = 200_000  # and so does a call from Python
 
 
 class Convolution(nn.Conv1d):
-    """`nn.Conv1d` with `padding="same"`, on (time, batch, channels).
+    """A 1-D convolution on (time, batch, channels), like `nn.Conv1d` with `padding="same"`.
 
     It holds the `bias` but does not add it: the layer that follows does, in its own pass.
     """
@@ -58,7 +58,7 @@ class Convolution(nn.Conv1d):
 
 
 def convolve(x: Tensor, taps: Tensor, before: int) -> Tensor:
-    """y[t] = Σ x[t + j − before] @ taps[j], with zeros outside x."""
+    """Convolve x along time: y[t] = Σ x[t + j − before] @ taps[j], with zeros outside x."""
     kernel, inputs, outputs = taps.shape
     if kernel == 1:
         return x @ taps[0]
@@ -72,7 +72,7 @@ def convolve(x: Tensor, taps: Tensor, before: int) -> Tensor:
 
 @lru_cache(1024)
 def block_size(length: int, batch: int, inputs: int, outputs: int, kernel: int) -> int:
-    """The cheapest block for overlap-save, or 0 where the direct sum is cheaper."""
+    """The cheapest block size for overlap-save, or 0 where the direct sum is cheaper."""
 
     def cost(size: int) -> float:
         if not size:
@@ -87,7 +87,7 @@ def block_size(length: int, batch: int, inputs: int, outputs: int, kernel: int) 
 
 @lru_cache(64)
 def _transforms(size: int, kernel: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Matrices S, W and Y for which a block's output is Y·((S·signal) ∘ (W·weights)).
+    """The matrices S, W and Y for which a block's output is Y·((S·signal) ∘ (W·weights)).
 
     Frequencies lie half a bin up, so that none is real. Each is held as three real numbers, 120°
     apart, which makes a complex product three real ones.
@@ -138,7 +138,7 @@ class _OverlapSave(torch.autograd.Function):
 
 
 def _transformed(x: Tensor, matrix: Tensor, starts: range, before: int) -> Tensor:
-    """`matrix` times each block of x, as (matrix row, block, x column)."""
+    """Multiply each block of x by `matrix`. The result is (matrix row, block, x column)."""
     out = x.new_empty(len(matrix), len(starts), x.shape[1])
     for i, rows, columns in _blocks(starts, before, matrix.shape[1], len(x)):
         torch.mm(matrix[:, columns], x[rows], out=out[:, i])
@@ -148,7 +148,7 @@ def _transformed(x: Tensor, matrix: Tensor, starts: range, before: int) -> Tenso
 def _blocks(
     starts: range, before: int, size: int, length: int
 ) -> Iterator[tuple[int, slice, slice]]:
-    """Per block: its number, the samples that it covers, and where in the block they lie."""
+    """Yield each block's number, the samples that it covers, and where in the block they lie."""
     for i, start in enumerate(starts):
         first = start - before
         low, high = max(first, 0), min(first + size, length)
@@ -157,7 +157,7 @@ def _blocks(
 
 
 class _Direct(torch.autograd.Function):
-    """One product per tap, each on a shifted view of x."""
+    """Convolution as a direct sum, with one matrix product per tap on a shifted view of x."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, taps: Tensor, before: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Compiled loops that take a chain of element-wise layers through memory once.
+"""Compiled loops that fuse several element-wise layers into one pass over memory.
 
 Arrays are float32 and (time, columns), with a column per example and channel, so that the inner
 loop is long whatever the channel count. An array of no rows stands for one that is not wanted.
@@ -26,7 +26,7 @@ def _per_column(values: Array, columns: int) -> Array:
 
 @compiled
 def _larger(a: Any, b: Any) -> Any:
-    """One vector instruction, unlike `max`. A NaN in `a` is passed on."""
+    """The larger of `a` and `b`, in one vector instruction unlike `max`. A NaN in `a` is kept."""
     return b if a < b else a
 
 
@@ -47,7 +47,7 @@ def moments(u: Array, channels: int) -> tuple[Array, Array]:
 
 @compiled
 def norm_relu(u: Array, mean: Array, gain: Array, shift: Array, h: Array, pooled: Array) -> None:
-    """h = relu((u − mean)·gain + shift), and its mean over time."""
+    """Fill `h` with relu((u − mean)·gain + shift), and `pooled` with its mean over time."""
     steps, columns = u.shape
     m, a, b = _per_column(mean, columns), _per_column(gain, columns), _per_column(shift, columns)
     pooled[:] = 0
@@ -71,7 +71,10 @@ def norm_relu_back(
     dpooled: Array,
     du: Array,
 ) -> tuple[Array, Array]:
-    """Fill `du` and return the gradients of the weight and the bias. `inverse` is 1/σ."""
+    """The backward pass of `norm_relu`, where `inverse` is 1/σ.
+
+    It fills `du`, and returns the gradients of the weight and the bias.
+    """
     steps, columns = u.shape
     m, a, b = _per_column(mean, columns), _per_column(gain, columns), _per_column(shift, columns)
     each = dpooled / np.float32(steps)
@@ -100,7 +103,10 @@ def norm_relu_back(
 
 @compiled
 def relu_pool(u: Array, bias: Array, p: Array, mean: Array, peak: Array) -> Array:
-    """p = relu(u + bias) pooled in pairs, with its mean and peak over time. Returns peak times."""
+    """Fill `p` with relu(u + bias) max-pooled in pairs, and `mean` and `peak` with those over time.
+
+    Returns the time of each peak.
+    """
     steps, columns = p.shape
     b, when = _per_column(bias, columns), np.zeros(columns, np.float32)
     mean[:] = 0
@@ -122,7 +128,7 @@ def relu_pool(u: Array, bias: Array, p: Array, mean: Array, peak: Array) -> Arra
 def relu_pool_back(
     u: Array, p: Array, when: Array, dp: Array, dmean: Array, dpeak: Array, du: Array
 ) -> Array:
-    """Fill `du` and return its sum over time."""
+    """The backward pass of `relu_pool`. It fills `du`, and returns its sum over time."""
     steps, columns = p.shape
     each = dmean / np.float32(steps)
     g, total = np.empty_like(each), np.zeros_like(each)
@@ -141,7 +147,10 @@ def relu_pool_back(
 
 @compiled
 def gate_drop(p: Array, gate: Array, draws: Array, least: int, out: Array) -> None:
-    """p (time, batch, channels) times `gate` where `draws >= least`, as (batch, time, channels)."""
+    """Fill `out` with `p` times `gate` where `draws >= least`, and with zeros elsewhere.
+
+    `p` is (time, batch, channels), and `out` is (batch, time, channels).
+    """
     batch, steps, channels = out.shape
     for b in range(batch):
         for t in range(steps):
@@ -154,7 +163,7 @@ def gate_drop(p: Array, gate: Array, draws: Array, least: int, out: Array) -> No
 def gate_drop_back(
     p: Array, gate: Array, draws: Array, least: int, dout: Array, dp: Array
 ) -> Array:
-    """Fill `dp` and return the gradient of the gate."""
+    """The backward pass of `gate_drop`. It fills `dp`, and returns the gradient of the gate."""
     batch, steps, channels = dout.shape
     dgate = np.zeros_like(gate)
     for b in range(batch):

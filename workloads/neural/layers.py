@@ -1,4 +1,7 @@
-"""Layers on (time, batch, channels). Each is plain PyTorch, with a fused twin for CPU training."""
+"""Network layers that work on tensors of shape (time, batch, channels).
+
+Normalisation, pooling and dropout each have a plain PyTorch form, and a fused one for the CPU.
+"""
 
 # PyTorch gives `Function.apply` no types.
 # mypy: allow-untyped-calls
@@ -19,10 +22,10 @@ DRAWS = 2**16  # dropout compares 16-bit random numbers with its rate
 
 
 class Network(nn.Module):
-    """From (batch, channels, length) to a score per class."""
+    """The base class of networks that map (batch, channels, length) to a score per class."""
 
     def stages(self, x: Tensor) -> Iterator[tuple[str, Tensor]]:
-        """Each named layer's output, as (time, batch, channels) or (batch, features)."""
+        """Yield each layer's name and output, as (time, batch, channels) or (batch, features)."""
         raise NotImplementedError
 
     def forward(self, x: Tensor) -> Tensor:
@@ -31,7 +34,7 @@ class Network(nn.Module):
 
 
 class Recurrent(Network):
-    """A recurrent layer whose states are averaged over time."""
+    """A network of one recurrent layer, whose states are averaged over time and classified."""
 
     def __init__(self, cell: nn.RNN | nn.LSTM, dropout: float, classes: int) -> None:
         super().__init__()
@@ -50,12 +53,12 @@ def bottleneck(channels: int, reduction: int) -> nn.Sequential:
 
 
 def halved(x: Tensor) -> Tensor:
-    """Max pooling in pairs along time."""
+    """Halve the length of x by max pooling in pairs along time."""
     return x if len(x) < 2 else x[: len(x) // 2 * 2].unflatten(0, (-1, 2)).max(1).values
 
 
 class NormRelu(nn.BatchNorm1d):
-    """Batch normalisation and ReLU. Returns the result and its mean over time.
+    """A layer of batch normalisation and ReLU, which returns the result and its mean over time.
 
     With `pooled`, only the mean is needed, and it stands for the result as a single time step.
     """
@@ -70,7 +73,7 @@ class NormRelu(nn.BatchNorm1d):
 
 
 def relu_pool(u: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """ReLU of u + bias, max-pooled in pairs; and the mean and the peak of that over time."""
+    """Max-pool relu(u + bias) in pairs, and return that with its mean and its peak over time."""
     if u.is_cpu:
         return _ReluPool.apply(u.contiguous(), bias)
     p = (halved(u) + bias).relu()
@@ -78,7 +81,7 @@ def relu_pool(u: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def gate_drop(p: Tensor, gate: Tensor, rate: float) -> Tensor:
-    """Dropout of p·gate, flattened to a row per example."""
+    """Apply dropout to p·gate, and flatten the result to a row per example."""
     if p.is_cpu:
         least = min(round(rate * DRAWS), DRAWS - 1)
         return _GateDrop.apply(p, gate * (DRAWS / (DRAWS - least)), least).flatten(1)

@@ -1,4 +1,4 @@
-"""A network's input scaling, fitted on training data."""
+"""The scaling of a network's inputs, which is fitted on training data."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -44,7 +44,10 @@ class Scaling:
 
 
 def _zca(x: Tensor) -> tuple[Tensor, Tensor, float]:
-    """The whitening that moves x least, so that a sample keeps its place in time."""
+    """Fit ZCA whitening to x, and return its axes, shares and gain.
+
+    Of all whitenings it moves x least, so that a sample keeps its place in time.
+    """
     _, sizes, axes = torch.linalg.svd(x, full_matrices=False)
     variances = sizes**2 / len(x)
     kept = (1 + variances / (RIDGE * variances.sum() / x.shape[1])) ** -0.5

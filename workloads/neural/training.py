@@ -1,4 +1,4 @@
-"""The one training loop: Adam on cross-entropy, seeded, on the CPU or a CUDA device."""
+"""The training loop of all networks: seeded Adam on cross-entropy, on the CPU or a CUDA device."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -21,22 +21,24 @@ from .threads import threads
 from .workload import mean_distance
 
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises; a half cosine follows
-MIXED_FROM = 2**14  # time steps per batch; below it a card waits for launches, which casts add to
+MIXED_FROM = 2**14  # time steps per batch; below it a GPU waits for launches, which casts add to
 REPORTS = 1, 2, 4  # after so many eighths of the training, a pruner may stop it
 
 Examples = tuple[Tensor, Tensor]
 
 
 class TrainingFailed(HpoError):
-    """These parameters cannot be trained. The process is fit for the next trial."""
+    """The error for parameters that diverge or run out of memory. The worker can go on."""
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of one training run."""
+
     learning_rate: float
-    """At its peak."""
+    """The learning rate at the peak of its schedule."""
     batch_size: int
-    """The most per step. An epoch is cut into batches of nearly equal size."""
+    """The most examples per step. An epoch is cut into batches of nearly equal size."""
     epochs: int
     patience: int | None = None
     """Stop after this many epochs without a lower validation loss, and keep the best weights."""
@@ -46,8 +48,11 @@ class Recipe:
 def train(
     build: Callable[[], Network], fold: Fold, recipe: Recipe, context: Context
 ) -> NeuralClassifier:
-    """The result depends on the arguments alone, and the process is left as it was found."""
-    # A CPU-only build of PyTorch may run on a machine with a card.
+    """Train the network that `build` makes on a fold, and return it as a classifier.
+
+    The result depends on the arguments alone, and PyTorch's global state is restored afterwards.
+    """
+    # A CPU-only build of PyTorch may run on a machine with a GPU.
     device = torch.device(context.device if torch.cuda.is_available() else "cpu")
 
     def resident() -> tuple[Scaling, list[Examples]]:
@@ -72,7 +77,7 @@ def train(
         if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "alloc" in str(error)):
             raise
     finally:
-        torch.cuda.empty_cache()  # other trials share the card
+        torch.cuda.empty_cache()  # other trials share the GPU
     # Raised out here, so that no traceback keeps the tensors alive.
     raise TrainingFailed(f"out of memory on {device} with a batch size of {recipe.batch_size}")
 
@@ -80,15 +85,15 @@ def train(
 @contextmanager
 def isolated(context: Context, device: torch.device) -> Iterator[None]:
     """Set PyTorch's process-wide state for one trial, and put it back afterwards."""
-    cards = [torch.cuda.current_device()] if device.type == "cuda" else []
+    gpus = [torch.cuda.current_device()] if device.type == "cuda" else []
     with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(cards))
+        stack.enter_context(torch.random.fork_rng(gpus))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(threads(context.cpus))
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
         torch.default_generator.manual_seed(context.seed)
-        if cards:
+        if gpus:
             torch.cuda.manual_seed(context.seed)
             stack.enter_context(torch.backends.cudnn.flags(True, False, deterministic=True))
         yield
@@ -96,7 +101,10 @@ def isolated(context: Context, device: torch.device) -> Iterator[None]:
 
 @dataclass
 class _Reporter:
-    """Tells the pruner how far off validation is. Sparingly: a look costs an eighth of an epoch."""
+    """A callback that reports the error on validation data to the pruner during training.
+
+    It reports only at the steps in `REPORTS`, since each report costs an eighth of an epoch.
+    """
 
     network: Network
     validation: Examples
@@ -163,7 +171,10 @@ def _epochs(
 
 
 def _gains_from_bfloat16(network: Network, x: Tensor, batch_size: int) -> bool:
-    """Only large convolutions on a card do. On the CPU, overlap-save needs float32."""
+    """Whether training is faster in bfloat16, which holds only for large convolutions on a GPU.
+
+    On the CPU, overlap-save needs float32.
+    """
     return (
         x.is_cuda
         and batch_size * x.shape[2] >= MIXED_FROM

@@ -1,4 +1,4 @@
-"""What the diagnosis workloads that train a network share."""
+"""The base class and helpers of the diagnosis workloads that train a network."""
 
 import math
 from collections.abc import Mapping
@@ -16,20 +16,20 @@ FEWEST_EPOCHS = 3
 
 
 class Effort(NamedTuple):
-    """How long a fit trains."""
+    """The length of a fit's training at each scale."""
 
     epochs: int
-    """At `scale: paper`, and the most at `scale: quick`."""
+    """The number of epochs at `scale: paper`, which is also the most at `scale: quick`."""
     examples: int
-    """At `scale: quick`: the epochs are as many as show the network about this many examples."""
+    """About how many examples the network sees over all epochs at `scale: quick`."""
 
 
 @dataclass(frozen=True)
 class NeuralDiagnosis(Diagnosis):
     epochs: int | None = None
-    """Per trial. By default it follows from `scale` and the amount of training data."""
+    """Epochs per trial. By default they follow from `scale` and the amount of training data."""
     final_epochs: int | None = None
-    """For the final fit, likewise."""
+    """Epochs of the final fit, with a default chosen in the same way."""
 
     deterministic: ClassVar[bool] = True
     trial_effort: ClassVar[Effort]
@@ -51,7 +51,7 @@ class NeuralDiagnosis(Diagnosis):
                 raise InputError(f"{name} is a setting of the simulator, so not one for `data:`")
 
     def resources(self) -> tuple[float, float]:
-        # These networks leave most of a card idle; its memory is what limits the sharing.
+        # These networks leave most of a GPU idle; its memory is what limits the sharing.
         return 1, 0.125 if self.scale == "quick" else 0.25
 
     def evaluate(self, data: Dataset, params: Params, context: Context) -> float:
@@ -70,7 +70,10 @@ class NeuralDiagnosis(Diagnosis):
 
 
 def check_params(params: Params, most: Mapping[str, int]) -> None:
-    """Refuse what a user's own space may hold but no network can. `most` limits whole numbers."""
+    """Refuse parameters that a user's own search space may hold but no network can take.
+
+    `most` gives the upper limit of each parameter that must be a whole number.
+    """
     for name, value in params.items():
         number = value if isinstance(value, int | float) else math.nan
         if name in most and not (1 <= number <= most[name] and isinstance(number, int)):

@@ -1,1 +1,1 @@
-"""npc_inverter"""
+"""The `npc-inverter` workload, which finds open switches of an inverter with DR-SE-NPCNet."""

@@ -20,7 +20,10 @@ SWITCHES = tuple(f"S{phase}{number}" for phase in "abc" for number in (1, 2, 3, 
 
 
 class Circuit(NamedTuple):
-    """SI units. The paper's parameter table was not available, so these values are assumed."""
+    """The inverter's circuit values and operating point, in SI units.
+
+    The paper's parameter table was not available, so these values are assumed.
+    """
 
     voltage: float = 200.0
     modulation: float = 0.8
@@ -47,7 +50,10 @@ MODES = (
 
 
 def currents(circuit: Circuit, mode: str, settle: float, samples: int, rate: float) -> Array:
-    """The three phase currents, as (3, samples), from `settle` seconds after a start at rest."""
+    """Simulate the three phase currents, as (3, samples), from `settle` seconds after the start.
+
+    The circuit starts at rest.
+    """
     working = np.array([switch not in mode.split("+") for switch in SWITCHES]).reshape(3, 4)
     values = Circuit(*map(float, circuit))
     return _run(*values, working, round(settle / DT), samples, round(1 / (rate * DT)))

@@ -1,4 +1,4 @@
-"""DR-SE-NPCNet, and its ablations by leaving parts out."""
+"""The DR-SE-NPCNet network, and the simpler variants that leave parts of it out."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,6 +14,8 @@ DROPOUT, REDUCTION = 0.1, 4
 
 
 class Parts(NamedTuple):
+    """The optional parts of DR-SE-NPCNet that a variant has."""
+
     full_resolution: bool = True
     """TRP-TD: dilation in the third block, in place of pooling after each."""
     residual: bool = True
@@ -30,7 +32,7 @@ VARIANTS = {
 
 
 class Block(nn.Module):
-    """y = skip + s·F(x) (eq. 3), where the gate s (eq. 7) weighs the main branch alone."""
+    """A residual block, y = skip + s·F(x) (eq. 3), whose gate s (eq. 7) weighs only F(x)."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, dilation: int, parts: Parts) -> None:
         super().__init__()
@@ -43,7 +45,10 @@ class Block(nn.Module):
             self.projection_norm = NormRelu(outputs)
 
     def forward(self, x: Tensor, pooled: bool) -> Tensor:
-        """With `pooled`, only y's mean over time. The gate is constant in time, so y is skipped."""
+        """Return y, or with `pooled` only its mean over time.
+
+        The gate is constant in time, so that mean can be found without computing y.
+        """
         main, mean = self.norm(self.convolution(x), pooled)
         if not self.residual:
             return main
@@ -54,7 +59,7 @@ class Block(nn.Module):
 
 
 class NpcNet(Network):
-    """Four blocks, each twice as wide as the last; then a mean over time and a dense layer."""
+    """The paper's network: four blocks of doubling width, a mean over time and a dense layer."""
 
     def __init__(self, channels: int, classes: int, width: int, parts: Parts) -> None:
         super().__init__()

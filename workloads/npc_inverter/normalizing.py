@@ -6,6 +6,6 @@ from ..data.dataset import Array
 
 
 def to_unit_range(x: Array) -> Array:
-    """Each window scaled to [−1, 1], all channels together, so that a dead phase stays quiet."""
+    """Scale each window to [−1, 1], all channels together, so that a dead phase stays small."""
     low, high = x.min((1, 2), keepdims=True), x.max((1, 2), keepdims=True)
     return (2 * x - low - high) / np.where(high > low, high - low, 1)

@@ -1,4 +1,4 @@
-"""The simulated data set: one window of the three phase currents per run."""
+"""The inverter's simulated data set, with one window of the three phase currents per run."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -24,7 +24,7 @@ LEVELS = {
 
 @dataclass(frozen=True)
 class Recorder:
-    """Called with a mode, it returns (runs, 3, samples) amperes."""
+    """A callable that simulates all runs of a fault mode, as (runs, 3, samples) in amperes."""
 
     runs: int
     samples: int
@@ -37,7 +37,10 @@ class Recorder:
         return np.array(windows, np.float32)
 
     def circuit(self, run: int) -> Circuit:
-        """Before the run's own deviations. Runs take the levels of a mixed condition in turn."""
+        """The circuit of a run, before its random deviations.
+
+        Runs take the levels of a mixed condition in turn.
+        """
         if self.condition == "nominal":
             return Circuit()
         name, levels = LEVELS[self.condition]

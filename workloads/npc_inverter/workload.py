@@ -1,4 +1,4 @@
-"""Open switches of a three-level NPC inverter, classified by DR-SE-NPCNet.
+"""The `npc-inverter` workload, which finds open switches of a three-level NPC inverter.
 
 After "IHBA-optimized DR-SE-NPCNet for robust open-circuit fault diagnosis in three-level NPC
 inverters under mixed and noisy conditions". docs/workloads/npc-inverter.md lists the departures.
@@ -48,9 +48,9 @@ class NpcInverter(NeuralDiagnosis):
     snr: float | None = None
     """White noise, in dB below each window's mean power."""
     condition: Condition = "nominal"
-    """What is mixed at four levels."""
+    """The operating condition that varies between runs, at four levels."""
     runs: int = 150
-    """Per class."""
+    """Simulated runs per class."""
     width: int | None = None
     """Filters of the first block: by default 8, or 32 at `scale: paper`."""
     patience: int = 5

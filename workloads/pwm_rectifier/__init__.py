@@ -1,1 +1,1 @@
-"""Open switches in a three-phase PWM rectifier, found by MEEMD and a deep belief network."""
+"""The `pwm-rectifier` workload, which finds open switches by MEEMD and a deep belief network."""

@@ -1,4 +1,4 @@
-"""Seventeen features of each of seven components (the paper's Table 3), and their reduction."""
+"""The rectifier's features, 17 for each of seven components (Table 3), and their reduction."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ COMPONENTS = 7
 
 
 def describe(x: Array, rate: float) -> dict[str, Array]:
-    """F1 to F17 of each row.
+    """The paper's features F1 to F17 of each row, by name.
 
     Where Table 3 is garbled, the usual definitions stand. F8 and F10 divide by the mean absolute
     value, as the mean of an IMF is near 0.
@@ -44,7 +44,9 @@ def describe(x: Array, rate: float) -> dict[str, Array]:
 
 @dataclass(frozen=True)
 class ModeFeatures:
-    """119 features per channel: of six IMFs, and of all that is slower as the seventh.
+    """The extractor that decomposes each channel and computes 119 features of its components.
+
+    The components are six IMFs, and all that is slower as the seventh.
 
     At 100 kHz the first seven IMFs hold switching ripple and noise. Cutting off there would lose
     the waveform that tells the faults apart.
@@ -72,7 +74,7 @@ class ModeFeatures:
 
 @dataclass(frozen=True)
 class Reduction:
-    """Selection, scaling and PCA as one fitted linear map."""
+    """A fitted linear map that combines feature selection, scaling and PCA."""
 
     kept: Array
     centre: Array

@@ -1,4 +1,6 @@
-"""A switched two-level rectifier in closed loop, with 25 Hz injected into its d-axis current.
+"""A switching-level simulator of a two-level rectifier in closed loop.
+
+A 25 Hz signal is injected into its d-axis current.
 
 The circuit's values are the paper's Table 1. The controller's gains are assumed.
 """
@@ -22,7 +24,7 @@ NOISE = 0.1  # amperes
 
 @njit(cache=True)
 def run(fault: int, peak: float, load: float, phase: float, periods: int) -> tuple[Array, Array]:
-    """Simulate from rest. `load` is in ohms, and `phase` is the injection's at the start.
+    """Simulate the rectifier from rest. `load` is in ohms; `phase` is the injection's at the start.
 
     Returns the three grid currents (into the rectifier), the bridge's DC current and the bus
     voltage, as means over each 10 µs; and each period's duty cycles.
@@ -74,7 +76,7 @@ def run(fault: int, peak: float, load: float, phase: float, periods: int) -> tup
 
 
 def records(fault: int, count: int, load: float | None, locked: bool, triggered: bool) -> Array:
-    """`count` noisy records of the DC current, once the controller has settled."""
+    """Simulate `count` noisy records of the DC current, once the controller has settled."""
     made, cycle, kept = [], round(1 / 25 / PERIOD), round(DURATION / PERIOD)
     for number in range(count):
         rng = np.random.default_rng([fault, number])

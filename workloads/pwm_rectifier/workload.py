@@ -1,4 +1,4 @@
-"""The workload `pwm-rectifier`."""
+"""The `pwm-rectifier` workload: its settings, data, model and objective."""
 
 import math
 from collections.abc import Mapping
@@ -85,7 +85,11 @@ class PwmRectifier(Diagnosis):
 
 
 def _reduction(x: Array, y: Array, seed: int) -> Reduction:
-    """The best 40% by extra trees, standardised, on their 25 leading principal axes."""
+    """Fit the paper's reduction of the features.
+
+    It keeps the best 40% by extra trees, standardises them, and projects them on their 25 leading
+    principal axes.
+    """
     from ..estimators.selection import ExtraTreesSelector
 
     selector = ExtraTreesSelector(math.ceil(KEPT_SHARE * x.shape[1]), random_state=seed).fit(x, y)

@@ -1,1 +1,1 @@
-"""Broken rotor bars under direct torque control, found by DSHAP-IFS and boosted trees."""
+"""The `rotor-bars` workload, which finds broken rotor bars by DSHAP-IFS and boosted trees."""

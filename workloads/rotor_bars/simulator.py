@@ -1,4 +1,4 @@
-"""A 7.5 kW induction motor with broken rotor bars, under direct torque control.
+"""A simulator of a 7.5 kW induction motor with broken rotor bars, under direct torque control.
 
 Broken bars raise the rotor's resistance along one axis. Vectors are complex, peak-valued and in
 the stator's frame. The ratings are the paper's; circuit values and the controller are assumed.
@@ -38,7 +38,7 @@ def run(
     steps: int,
     supply: float = 0.0,
 ) -> Array:
-    """The signals in `CHANNELS`, each sample the mean of `steps` steps.
+    """Simulate the motor, and return the signals in `CHANNELS` as means over `steps` steps.
 
     `load` is in N·m, `angle` is the rotor's at the start, and `warmth` multiplies the resistances.
     With a `supply` above 0, a 50 Hz sine of that peak replaces the drive, and the speed is held.
@@ -87,7 +87,7 @@ def run(
 
 
 def record(broken: int, percent: int, rng: np.random.Generator, rate: float) -> Array:
-    """One noisy run, after it has settled. Even a healthy rotor is slightly asymmetric."""
+    """Simulate one noisy run, after it has settled. Even a healthy rotor is slightly asymmetric."""
     trace = run(
         asymmetry(broken) + rng.uniform(0, 0.01),
         TORQUE * max(percent + rng.uniform(-2, 2), 0) / 100,
@@ -102,5 +102,5 @@ def record(broken: int, percent: int, rng: np.random.Generator, rate: float) -> 
 
 
 def records(case: tuple[int, int], count: int, rate: float) -> Array:
-    """`count` runs with so many broken bars, at so many percent of the full load."""
+    """Simulate `count` runs of `case`, a number of broken bars and a load in percent."""
     return np.array([record(*case, np.random.default_rng([*case, k]), rate) for k in range(count)])

@@ -1,4 +1,4 @@
-"""The workload `rotor-bars`."""
+"""The `rotor-bars` workload: its settings, data, model and objective."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -83,14 +83,20 @@ class RotorBars(Diagnosis):
         return tuning.brier(model, fold)
 
     def enough(self, scores: list[float]) -> bool:
-        """Adaptive-fold cross-validation: stop once the mean's standard error is small."""
+        """Whether the mean score's standard error is small enough to skip the remaining folds.
+
+        This is the paper's adaptive-fold cross-validation.
+        """
         count = len(scores)
         return count >= FEWEST_FOLDS and np.std(scores, ddof=1) / count**0.5 <= self.tolerance
 
 
 @dataclass(frozen=True)
 class _Selection:
-    """Equal by value, so that a fold remembers its selection from one trial to the next."""
+    """A callable that fits the chosen feature selector.
+
+    It compares by value, so that a fold finds its cached selection in the next trial.
+    """
 
     method: str
     keep: int

@@ -1,4 +1,4 @@
-"""Checks of what callers pass in. The compiled code trusts its input."""
+"""Checks of the signals that callers pass in, since the compiled code trusts its input."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from ..data.dataset import Array
 
 
 def signal(x: Any) -> Array:
-    """A private float64 copy of one finite, real signal."""
+    """Check that `x` is one finite, real signal, and return a float64 copy of it."""
     x = np.asarray(x)
     if x.ndim != 1 or not x.size or x.dtype.kind not in "biuf":
         raise InputError(f"expected one signal of real numbers, got {x.dtype} of shape {x.shape}")

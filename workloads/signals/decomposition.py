@@ -19,7 +19,9 @@ ENSEMBLE_SIFTINGS = 10  # a fixed number keeps the members of an ensemble in the
 
 
 def emd(x: Any, max_imfs: int | None = None, siftings: int | None = None) -> Array:
-    """The intrinsic mode functions of `x` from fast to slow, then the residue. They sum to `x`.
+    """Decompose `x` into intrinsic mode functions (IMFs) by empirical mode decomposition.
+
+    The rows are the IMFs from fast to slow, then the residue. They sum to `x`.
 
     Sifting stops by PyEMD's default rule, or after `siftings` rounds (its `FIXE`). A signal
     without oscillation gives the residue alone.
@@ -49,7 +51,9 @@ def meemd(
     threshold: float = 0.6,
     seed: Any = 0,
 ) -> Array:
-    """Modified ensemble EMD: components from fast to slow, then the residue. They sum to `x`.
+    """Decompose `x` by modified ensemble EMD.
+
+    The rows are the components from fast to slow, then the residue. They sum to `x`.
 
     `pairs` of opposite white noises, of `noise` times the signal's deviation, are added, and the
     copies' IMFs are averaged one order at a time. While such an average has a permutation entropy
@@ -84,7 +88,9 @@ def meemd(
 
 
 def decompose(x: Any, imfs: int, method: Method = "emd", pairs: int = 10, seed: int = 0) -> Array:
-    """Exactly `imfs` IMFs and the residue, whatever the signal's unit. Missing IMFs are zeros.
+    """Decompose `x` into exactly `imfs` IMFs and the residue, whatever the signal's unit.
+
+    Missing IMFs are zeros.
 
     EEMD and CEEMDAN are PyEMD's, with twice `pairs` members, and far slower than the others.
     """
@@ -119,7 +125,10 @@ def _ensemble(x: Array, imfs: int, method: Method, members: int, seed: int) -> A
 
 
 def _standardised(x: Array) -> tuple[Array, float]:
-    """`x` at a mean of 0 and a deviation of 1, and its deviation: 0 if it is constant."""
+    """Scale `x` to a mean of 0 and a deviation of 1, and return it with its former deviation.
+
+    A constant signal is returned as it is, with a deviation of 0.
+    """
     spread = np.ptp(x)
     if not spread:
         return x, 0.0

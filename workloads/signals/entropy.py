@@ -15,7 +15,9 @@ LANES = 32  # comparisons are made in whole blocks of this many, so that no scal
 
 
 def sample_entropy(x: Any, order: int = 2, r: float = 0.2, tolerance: float | None = None) -> float:
-    """−log of the share of matches of `order` samples that still match one sample later.
+    """The sample entropy of a signal, which measures how irregular it is.
+
+    It is −log of the share of matches of `order` samples that still match one sample later.
 
     Samples match if they differ by less than `r` standard deviations, or than `tolerance` if
     given. A constant or too short signal gives 0. Without any match, the result is the most that
@@ -38,7 +40,7 @@ def sample_entropy(x: Any, order: int = 2, r: float = 0.2, tolerance: float | No
 def _matches(
     x: Array, by_value: Array, rank: Array, r: float, relative: bool, lags: tuple[int, ...]
 ) -> tuple[int, int]:
-    """Pairs of templates that match over `len(lags)` samples, and over one more.
+    """Count the pairs of templates that match over `len(lags)` samples, and over one more.
 
     In order of value, a sample's matches are a range of ranks. So each template is compared only
     with those whose first sample matches, and by small integers, many to an instruction.
@@ -118,7 +120,10 @@ def lempel_ziv(x: Any) -> float:
 
 @njit(cache=True)
 def _phrases(bits: Array) -> int:
-    """In linear time: a suffix automaton of the past tells if the current phrase occurred."""
+    """Count the phrases in the Lempel-Ziv parsing of `bits`.
+
+    It takes linear time: a suffix automaton of the past tells if the current phrase has occurred.
+    """
     n = len(bits)
     follow = np.full((2 * n + 1, 2), -1, np.int32)
     link, longest = np.full(2 * n + 1, -1, np.int32), np.zeros(2 * n + 1, np.int32)

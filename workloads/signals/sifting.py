@@ -103,7 +103,7 @@ def _mirror(
     edge: float,
     value: float,
 ) -> tuple[int, int]:
-    """Continue both envelopes beyond one end. Returns how many knots each has gained.
+    """Extend both envelopes beyond one end by mirroring, and return how many knots each gained.
 
     The mirror stands at the outermost extremum if the images then reach the edge, else at the
     edge. An end that overshoots the next extremum of its kind becomes a knot itself.
@@ -138,7 +138,10 @@ def _mirror(
 
 @_compiled
 def _fit_spline(t: Array, z: Array, spline: Array) -> None:
-    """Each piece's coefficients of u, u² and u³: not-a-knot, or natural through three knots."""
+    """Fit a cubic spline to the knots, and fill `spline` with each piece's terms in u, u² and u³.
+
+    The spline is not-a-knot, or natural if there are only three knots.
+    """
     last = len(t) - 1
     slope, square, cube, secant = spline[0], spline[1], spline[2], spline[3]
     for j in range(last):
@@ -212,7 +215,7 @@ def _on_side(values: Array, sign: float) -> bool:
 
 @_compiled
 def _crossings(h: Array) -> int:
-    """Changes of sign, and runs of zeros."""
+    """Count the zero crossings of `h`, which are its changes of sign and its runs of zeros."""
     total = int(h[0] == 0)
     for i in range(len(h) - 1):
         total += (h[i] * h[i + 1] < 0) | ((h[i] != 0) & (h[i + 1] == 0))

@@ -6,7 +6,7 @@ from ..data.dataset import Array
 
 
 def ratio(top: Array, bottom: Array) -> Array:
-    """`top / bottom`, or 0 where there is nothing to divide by."""
+    """Divide `top` by `bottom`, with 0 wherever `bottom` is 0."""
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0)
 
 
@@ -26,5 +26,5 @@ def moments(x: Array) -> dict[str, Array]:
 
 
 def channel_names(names: tuple[str, ...], count: int) -> tuple[str, ...]:
-    """The given names, if they tell the channels apart."""
+    """A name per channel: the given names if they are all distinct, or else numbered ones."""
     return names if len(set(names)) == count else tuple(f"channel {k}" for k in range(count))

@@ -1,4 +1,4 @@
-"""Wavelet packets, the baseline against which the charging-module paper holds its features."""
+"""The wavelet packet transform, which the charging-module paper uses as a baseline."""
 
 from typing import Any
 
@@ -15,7 +15,9 @@ HIGH = LOW[::-1] * [1, -1, 1, -1]
 
 
 def wavelet_packets(x: Any, levels: int = 3) -> Array:
-    """Coefficients (..., 2**levels, time) of signals (..., time), in bands from low to high.
+    """Transform signals (..., time) into wavelet packet coefficients (..., 2**levels, time).
+
+    The bands are in order from low to high.
 
     The transform is periodic and keeps the energy. Zeros fill up a length that is no multiple of
     2**levels.

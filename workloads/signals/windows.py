@@ -15,7 +15,9 @@ FINER = 4  # zero padding: a line between two bins then loses under 1% of its he
 
 @dataclass(frozen=True)
 class WindowFeatures:
-    """Per channel: moments, octave bands, the strongest line with its harmonics and sidebands,
+    """An extractor of general time and frequency features from each channel of a window.
+
+    They are moments, octave bands, the strongest spectral line with its harmonics and sidebands,
     and that line's size and phase against the next channel's.
 
     Nothing assumes a supply frequency, which under torque control moves with the load.
