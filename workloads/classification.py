@@ -114,7 +114,9 @@ class Classification(Workload):
         if len(folds) > 1:
             parts = f"{size(split.rows)} in {len(folds)} validation folds"
         lines = [*(data.origin.notes if data.origin else ())]
-        lines.append(f"{data.front.examples.capitalize()} with seed 0: {parts}, {size(test)} test.")
+        lines.append(
+            f"{data.preprocessor.examples.capitalize()} with seed 0: {parts}, {size(test)} test."
+        )
         if self.train_fraction < 1:
             lines.append(f"Only {self.train_fraction:.0%} of the training runs are used.")
         if self.shuffle_labels:
@@ -128,11 +130,13 @@ class Classification(Workload):
         checks = [(model, fold)]
         if self.refit:
             checks = [(self.fit(f, params, context), f) for f in self.validation(split)]
-        right = [_answers(m.predict_proba(f.x_val), f.validation, split)[2] for m, f in checks]
+        right = [
+            _item_predictions(m.predict_proba(f.x_val), f.validation, split)[2] for m, f in checks
+        ]
 
         test = _test_rows(split)
         each = np.asarray(model.predict_proba(data.inputs[test]), float)
-        first, probabilities, hits = _answers(each, test, split)
+        first, probabilities, hits = _item_predictions(each, test, split)
         metrics = {
             "test_accuracy": hits.mean(),
             "validation_accuracy": np.concatenate(right).mean(),
@@ -143,16 +147,19 @@ class Classification(Workload):
             for name in np.unique(data.conditions[first]):
                 metrics[f"test_accuracy_{name}"] = hits[data.conditions[first] == name].mean()
 
-        shown, embedded = _spread(len(first), SHOWN), test[_spread(len(test), EMBEDDED)]
+        shown, embedded = (
+            _evenly_spaced(len(first), SHOWN),
+            test[_evenly_spaced(len(test), EMBEDDED)],
+        )
         diagnostics = {
             "classes": list(data.classes),
             "truth": split.labels[first[shown]].tolist(),
             "probabilities": probabilities[shown].round(6).tolist(),
-            **_explained(model, data, embedded, split.labels),
+            **_model_diagnostics(model, data, embedded, split.labels),
         }
         held_out = tuple(data.origin.named(first)) if data.origin else ()
         return Final(
-            Pipeline(data.front, model, np.array(data.classes), held_out),
+            Pipeline(data.preprocessor, model, np.array(data.classes), held_out),
             {name: float(value) for name, value in metrics.items()},
             data.example,
             self.requirements,
@@ -170,20 +177,23 @@ def _test_rows(split: Split) -> Index:
     return np.setdiff1d(np.arange(len(split.labels)), split.rows, assume_unique=True)
 
 
-def _answers(each: Array, rows: Index, split: Split) -> tuple[Index, Array, Array]:
-    """Per item: its first example, its probabilities, and whether the answer is right."""
+def _item_predictions(each: Array, rows: Index, split: Split) -> tuple[Index, Array, Array]:
+    """Combine the probabilities of examples into one prediction per item, such as a recording.
+
+    Returns each item's first example, its mean probabilities, and whether its class is right.
+    """
     items = rows if split.data.origin is None else split.data.origin.items[rows]
     first = rows[np.unique(items, return_index=True)[1]]
     probabilities = pooled(each, items)
     return first, probabilities, probabilities.argmax(1) == split.labels[first]
 
 
-def _spread(n: int, most: int) -> Index:
+def _evenly_spaced(n: int, most: int) -> Index:
     return np.linspace(0, n - 1, min(n, most)).round().astype(np.intp)
 
 
-def _explained(model: Any, data: Dataset, rows: Index, labels: Index) -> dict[str, Any]:
-    """What a classifier tells about itself, as JSON data."""
+def _model_diagnostics(model: Any, data: Dataset, rows: Index, labels: Index) -> dict[str, Any]:
+    """The classifier's training history, embeddings and feature importances, as JSON data."""
     found: dict[str, Any] = {}
     if history := getattr(model, "history_", None):
         found["history"] = {name: [float(v) for v in values] for name, values in history.items()}

@@ -17,7 +17,7 @@ from . import cache
 from .classification import Classification
 from .data.dataset import Array, Dataset, Signals
 from .data.splits import Fold, Split, runs_per_class
-from .data.windows import SignalFront
+from .data.windows import SignalPreprocessor
 from .pipeline import Classifier
 
 __all__ = ["Array", "Classifier", "Dataset", "Diagnosis", "Extractor", "Fold", "Signals", "Split"]
@@ -97,14 +97,16 @@ class Diagnosis(Classification):
         # A simulator's only channel cannot be mistaken, whatever the user's files call it.
         names = signals.channels if signals.origin or count > 1 else ()
         stride = self.stride or length
-        front = SignalFront(count, length, stride, extractor, names, self.channels, rates)
+        preprocessor = SignalPreprocessor(
+            count, length, stride, extractor, names, self.channels, rates
+        )
         return Dataset(
             inputs,
             signals.y,
             signals.runs,
             signals.classes,
             cache.digest(key, signals.y, signals.runs, signals.classes),
-            front,
+            preprocessor,
             signals.x[:1].astype(float),
             tuple(getattr(extractor, "names", ())),
             signals.rate,
@@ -117,8 +119,8 @@ class Diagnosis(Classification):
             return super().describe(data)
         return [
             f"Simulated, not measured ({self.scale} scale): {len(data.classes)} classes, "
-            f"{len(np.unique(data.runs)):,} runs, windows of {data.front.count} × "
-            f"{data.front.window:,} samples at {data.rate:,.10g} Hz. Split by run.",
+            f"{len(np.unique(data.runs)):,} runs, windows of {data.preprocessor.count} × "
+            f"{data.preprocessor.window:,} samples at {data.rate:,.10g} Hz. Split by run.",
             *super().describe(data),
         ]
 

@@ -24,7 +24,7 @@ class Classifier(Protocol):
 class Pipeline:
     """A trained classifier together with the preprocessing of its raw inputs."""
 
-    front: Any
+    preprocessor: Any
     """Called with raw data; returns the classifier's inputs and the item that each belongs to."""
     classifier: Classifier
     classes_: Array
@@ -32,7 +32,7 @@ class Pipeline:
     """The test items, by the names that `hpo predict` gives them."""
 
     def predict_proba(self, raw: Any) -> Array:
-        inputs, items = self.front(raw)
+        inputs, items = self.preprocessor(raw)
         return pooled(self.classifier.predict_proba(inputs), items)
 
     def predict(self, raw: Any) -> Array:
@@ -41,7 +41,7 @@ class Pipeline:
     @property
     def layout(self) -> dict[str, Any]:
         """A description of the model's inputs, which tells `hpo predict` how to read files."""
-        return {**self.front.layout, "classes": self.classes_.tolist()}
+        return {**self.preprocessor.layout, "classes": self.classes_.tolist()}
 
 
 def pooled(probabilities: Array, items: Index) -> Array:

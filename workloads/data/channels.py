@@ -85,7 +85,7 @@ class Channels:
         kept, rows = [], []
         for i in columns:
             values = sheet.numbers(i)
-            if np.isnan(values[0]) and np.isnan(values).all() and _is_remark(sheet, i):
+            if np.isnan(values[0]) and np.isnan(values).all() and _is_annotation(sheet, i):
                 self.notes.append(f"Column {sheet.title(i)} holds text, so it is no channel")
             else:
                 kept.append(i)
@@ -182,8 +182,8 @@ def _channel(key: int | str, names: list[str]) -> int:
     return key
 
 
-def _is_remark(sheet: Sheet, i: int) -> bool:
-    """A clock, or the same word in every row."""
+def _is_annotation(sheet: Sheet, i: int) -> bool:
+    """Whether a text column holds dates or times, or the same word in every row."""
     words = sheet.texts(i).unique().to_pylist()
     return sheet.is_clock(i) or (len(words) == 1 and not re.fullmatch(MISSING, words[0]))
 

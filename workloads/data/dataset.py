@@ -65,7 +65,7 @@ class Dataset:
     classes: tuple[str, ...]
     key: str
     """A hash of the inputs and labels."""
-    front: Any
+    preprocessor: Any
     """The final model's first stage, from raw data to `inputs`."""
     example: Any
     """A few raw inputs."""

@@ -122,10 +122,10 @@ def _groups(recordings: list[Recording], notes: list[str]) -> Index:
     groups[alone] = groups.max() + 1 + np.arange(alone.sum())
     seen: dict[bytes, int] = {}
     copies, links = [], []
-    glances = [one.x[:, :: one.x.shape[1] // 4 + 1].tobytes() for one in recordings]
-    alike = Counter(glances)
+    thinned = [one.x[:, :: one.x.shape[1] // 4 + 1].tobytes() for one in recordings]
+    alike = Counter(thinned)
     for n, one in enumerate(recordings):
-        if alike[glances[n]] == 1:
+        if alike[thinned[n]] == 1:
             continue
         first = seen.setdefault(hashlib.sha256(one.x.tobytes()).digest(), n)
         if first != n:

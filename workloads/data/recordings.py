@@ -20,7 +20,7 @@ from .names import fold, natural, some, tidy
 MAX_RECORDINGS = 1_000_000
 Parts = tuple[str, ...]
 _READABLE = formats.SHEETS | arrays.ARRAYS
-_PROSE = re.compile(r"(read ?me|licen[cs]e|notes?|copying)(\.\w+)?", re.I)
+_DOCUMENTATION = re.compile(r"(read ?me|licen[cs]e|notes?|copying)(\.\w+)?", re.I)
 _SPLIT_FOLDERS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 
@@ -34,7 +34,9 @@ class Reader(Channels):
 
     def read(self, path: Path) -> list[Recording]:
         with files.reading(path), files.listed(path) as found:
-            usable = [f for f in found if f.suffix in _READABLE and not _PROSE.fullmatch(f.name)]
+            usable = [
+                f for f in found if f.suffix in _READABLE and not _DOCUMENTATION.fullmatch(f.name)
+            ]
             if not usable:
                 kinds = some(sorted(_READABLE), 20)
                 raise InputError(f"no recordings found. They may be {kinds}, also in a .zip")
@@ -44,13 +46,13 @@ class Reader(Channels):
             if len(usable) == 1 and usable[0].suffix in arrays.ARRAYS:
                 return self._container(usable[0])
             usable = usable if self.count else self._in_classes(usable, found)
-            depth = _wrapping(usable)
+            depth = _common_depth(usable)
             recordings: list[Recording] = []
             for file in sorted(usable, key=lambda file: list(map(natural, file.parts))):
                 parts = tuple(map(tidy, file.parts[depth:]))
                 before = len(self.notes)
                 with files.reading(name := "/".join(parts)):
-                    recordings += _placed(parts, self._file(file))
+                    recordings += _named_by_path(parts, self._file(file))
                 while len(self.notes) > before:
                     self._noted_in.setdefault(self.notes.pop(before), []).append(name)
             return recordings
@@ -62,11 +64,11 @@ class Reader(Channels):
 
     def _in_classes(self, usable: list[File], found: list[File]) -> list[File]:
         """Keep the files inside class folders, and leave out others, such as a list of labels."""
-        inside, depth = usable, _wrapping(usable)
+        inside, depth = usable, _common_depth(usable)
         while deeper := [file for file in inside if len(file.parts) > depth + 1]:
             if len(deeper) == len(inside):
                 break
-            inside, depth = deeper, _wrapping(deeper)
+            inside, depth = deeper, _common_depth(deeper)
         if not deeper:
             raise InputError("should hold two or more class folders, with a file per recording")
         if loose := {file.parts for file in usable} - {file.parts for file in inside}:
@@ -98,16 +100,16 @@ class Reader(Channels):
             return self._labelled(variables, names, rate, tidy(file.name))
         if not any(isinstance(value, dict | list) for value in variables.values()):
             if self.count:
-                return list(_placed((tidy(file.name),), self.of_variables(everything)))
+                return list(_named_by_path((tidy(file.name),), self.of_variables(everything)))
             raise InputError(f"has {some(variables) or 'nothing'}; it needs `signals` and `labels`")
         recordings: list[Recording] = []
         for parts, value in sorted(_leaves(variables), key=lambda e: list(map(natural, e[0]))):
             if isinstance(value, dict):
                 with at(".".join(parts)):
-                    recordings += _placed(parts, self.of_variables(value))
+                    recordings += _named_by_path(parts, self.of_variables(value))
             elif isinstance(value, np.ndarray) and value.dtype.kind != "U" and len(parts) > 1:
                 with at(".".join(parts)):
-                    recordings += _placed(parts, [self.of_array(value, names, rate)])
+                    recordings += _named_by_path(parts, [self.of_array(value, names, rate)])
             else:
                 self.notes.append(f"The field {parts[-1]!r} was not read")
         if not recordings:
@@ -158,8 +160,8 @@ class Reader(Channels):
         return np.atleast_1d(signals)
 
 
-def _wrapping(found: list[File]) -> int:
-    """How many folders hold all of these files."""
+def _common_depth(found: list[File]) -> int:
+    """The number of leading folders that the paths of all these files share."""
     levels = zip(*(file.parts[:-1] for file in found), strict=False)
     return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
@@ -178,8 +180,8 @@ def _leaves(value: Any, parts: Parts = ()) -> Iterator[tuple[Parts, Any]]:
         yield from _leaves(inner, (*parts, str(key)))
 
 
-def _placed(parts: Parts, found: list[Recording]) -> Iterator[Recording]:
-    """Named and labelled by place: class/file, or class/group/file."""
+def _named_by_path(parts: Parts, found: list[Recording]) -> Iterator[Recording]:
+    """Name, label and group recordings by their path: class/file, or class/group/file."""
     name, several = "/".join(parts), len(found) > 1
     group = parts[1] if len(parts) > 2 else name if several else None
     label = parts[0] if len(parts) > 1 else None

@@ -14,8 +14,8 @@ from .names import fold
 
 
 @dataclass(frozen=True)
-class RowFront:
-    """A model's first stage: numbers stay as they are, and categories are one-hot encoded."""
+class RowPreprocessor:
+    """The first stage of a table's model, which keeps numbers and one-hot encodes categories."""
 
     columns: Mapping[str, tuple[str, ...]]
     """The categories of each column; none for numbers."""

@@ -45,19 +45,19 @@ class Fold(Memo):
 
     @cached_property
     def x(self) -> Array:
-        return _frozen(self.data.inputs[self.train])
+        return _read_only(self.data.inputs[self.train])
 
     @cached_property
     def y(self) -> Index:
-        return _frozen(self.labels[self.train])
+        return _read_only(self.labels[self.train])
 
     @cached_property
     def x_val(self) -> Array:
-        return _frozen(self.data.inputs[self.validation])
+        return _read_only(self.data.inputs[self.validation])
 
     @cached_property
     def y_val(self) -> Index:
-        return _frozen(self.labels[self.validation])
+        return _read_only(self.labels[self.validation])
 
     @property
     def runs(self) -> Index:
@@ -172,6 +172,6 @@ def _cells(y: Index, runs: Index) -> tuple[Index, Index, Index]:
     return pairs // width, pairs % width, cell
 
 
-def _frozen(array: Array) -> Array:
+def _read_only(array: Array) -> Array:
     array.setflags(write=False)  # later trials on this worker get the same array
     return array

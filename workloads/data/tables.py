@@ -13,7 +13,7 @@ from ..cache import digest
 from . import files, formats, units
 from .dataset import Array, Dataset, Index, Origin
 from .names import numbered, position, some, span
-from .rows import RowFront
+from .rows import RowPreprocessor
 from .sheet import MISSING, Sheet, counts_rows
 from .splits import runs_per_class
 
@@ -51,8 +51,8 @@ def labelled(
         table, columns = _features(sheet, used, y, notes)
         outer, runs, plan = _units(y, groups, classes)
 
-    front = RowFront(columns, sheet.names[target], tab)
-    inputs, rows = front(table)
+    preprocessor = RowPreprocessor(columns, sheet.names[target], tab)
+    inputs, rows = preprocessor(table)
     lines = [
         f"Read {path.name}: {len(y):,} rows ({span(np.bincount(y))} per class)"
         + (f" in {groups.max() + 1:,} groups" if group else "")
@@ -65,9 +65,11 @@ def labelled(
         lines.append("Without `group`, the rows of a class count as one recording.")
     lines += plan.notes(classes, group is not None)
     origin = Origin(rows, None, outer, "rows", tuple(lines))
-    key = digest(inputs, y, runs, classes, front)
+    key = digest(inputs, y, runs, classes, preprocessor)
     example = table.head(3).copy()
-    return Dataset(inputs, y, runs, classes, key, front, example, front.features, origin=origin)
+    return Dataset(
+        inputs, y, runs, classes, key, preprocessor, example, preprocessor.features, origin=origin
+    )
 
 
 def named(sheet: Sheet, i: int) -> tuple[Index, tuple[str, ...], list[str]]:
@@ -103,7 +105,7 @@ def _features(
         if len(categories) == 1:
             notes.append(f"Column {name!r} holds the same text throughout, so it is left out.")
             continue
-        if _gives_away(sheet.complete(i, values), y):
+        if _duplicates_label(sheet.complete(i, values), y):
             notes.append(f"Column {name!r} is the label under other names, so it is left out.")
             continue
         if categories:
@@ -127,13 +129,13 @@ def _categories(sheet: Sheet, i: int) -> tuple[Index, tuple[str, ...]]:
     return named(sheet, i)[:2]
 
 
-def _gives_away(values: Array, y: Index) -> bool:
+def _duplicates_label(values: Array, y: Index) -> bool:
     each = np.zeros(y.max() + 1)
     each[y] = values
     return bool(np.all(each[y] == values)) and len(np.unique(each)) == len(each)
 
 
-def _units(y: Index, groups: Index, classes: Sequence[str]) -> tuple[Index, Index, units.Plan]:
+def _units(y: Index, groups: Index, classes: Sequence[str]) -> tuple[Index, Index, units.SplitPlan]:
     """Assign each row to a unit for the test split and a run for validation, and return the plan.
 
     The rows of one class in one group count as a recording, in the file's order.

@@ -20,8 +20,8 @@ GROUP, RECORDING, BLOCK = range(3)
 
 
 @dataclass(frozen=True)
-class Plan:
-    """Per class, the level at which the test is split off, and the level for validation."""
+class SplitPlan:
+    """The units by which each class is split: `outer` for the test, and `inner` for validation."""
 
     y: list[int]
     groups: list[int]
@@ -29,7 +29,7 @@ class Plan:
     inner: list[int]
 
     def pieces(self, recording: int, length: int) -> list[tuple[int, int]]:
-        """Start and stop of the stretches of a recording that no example may cross."""
+        """The start and stop of each stretch of a recording that no example may cross."""
         count = BLOCKS if self.inner[self.y[recording]] == BLOCK else 1
         return [(length * i // count, length * (i + 1) // count) for i in range(count)]
 
@@ -46,7 +46,7 @@ class Plan:
         return numbers(self.outer), numbers(self.inner)
 
     def notes(self, classes: Sequence[str], grouped: bool) -> list[str]:
-        """How the data is split, and where that cannot give an honest test."""
+        """Sentences that say how the data is split, and where that gives no honest test."""
         unit = "group" if grouped else "recording"
         blocks = f"{BLOCKS} contiguous blocks"
         smaller = {RECORDING: "recordings", BLOCK: blocks}
@@ -71,7 +71,7 @@ class Plan:
         return lines
 
 
-def plan(y: Index, groups: Index) -> Plan:
+def plan(y: Index, groups: Index) -> SplitPlan:
     """Choose the units of splitting for recordings with these labels and groups."""
     sizes: list[dict[int, int]] = [defaultdict(int) for _ in range(y.max() + 1)]
     for label, group in zip(y.tolist(), groups.tolist(), strict=True):
@@ -81,7 +81,7 @@ def plan(y: Index, groups: Index) -> Plan:
         outer.append(GROUP if len(recordings) > 1 else RECORDING if recordings[0] > 1 else BLOCK)
         spare = min(recordings) - (len(recordings) == 1)  # recordings left after the test
         inner.append(GROUP if len(recordings) > 2 else RECORDING if spare > 1 else BLOCK)
-    return Plan(y.tolist(), groups.tolist(), outer, inner)
+    return SplitPlan(y.tolist(), groups.tolist(), outer, inner)
 
 
 def check_classes(classes: Sequence[str]) -> None:

@@ -22,8 +22,8 @@ def windows(recording: Array, window: int, stride: int) -> Array:
 
 
 @dataclass(frozen=True)
-class SignalFront:
-    """A model's first stage: recordings to windows to features."""
+class SignalPreprocessor:
+    """The first stage of a signal model, which cuts windows and extracts their features."""
 
     count: int
     """The number of channels."""
@@ -47,7 +47,10 @@ class SignalFront:
         }
 
     def __call__(self, raw: Any) -> tuple[Array, Index]:
-        """`raw` is (recordings, channels, length), or a list of (channels, length)."""
+        """Return the model's inputs, and the recording that each of them came from.
+
+        `raw` is (recordings, channels, length), or a list of (channels, length).
+        """
         cut = [self._windows(recording) for recording in raw]
         if not cut:
             raise InputError("no recordings were given")

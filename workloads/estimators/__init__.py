@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .selection import PermutationSelector as PermutationSelector
     from .selection import SHAPSelector as SHAPSelector
 
-_HOMES = {
+_MODULE_OF = {
     "BoostedTreesClassifier": "boosting",
     "DBNClassifier": "dbn",
     "ELMClassifier": "elm",
@@ -24,5 +24,5 @@ _HOMES = {
     "PermutationSelector": "selection",
     "SHAPSelector": "selection",
 }
-__all__ = list(_HOMES)
-__getattr__ = getter(globals(), _HOMES)
+__all__ = list(_MODULE_OF)
+__getattr__ = getter(globals(), _MODULE_OF)

@@ -46,12 +46,14 @@ def labelled(estimator: Any, X: Any, y: Any) -> tuple[Array, Array, Index]:
     return X, classes, codes
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class BaseClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """A scikit-learn classifier that predicts the class with the highest probability."""
+
     classes_: Array
 
     @abstractmethod
     def predict_proba(self, X: Any) -> Array:
-        """A row per example and a column per class, in the order of `classes_`."""
+        """The class probabilities, with a row per example and a column per entry of `classes_`."""
 
     def predict(self, X: Any) -> Array:
         best = self.predict_proba(X).argmax(1)

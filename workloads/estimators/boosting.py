@@ -9,12 +9,12 @@ from sklearn.utils import check_random_state
 from hpo.errors import unknown, whole
 
 from ..data.dataset import Array
-from .base import Classifier, check_number, labelled
+from .base import BaseClassifier, check_number, labelled
 
 MOST_LEAVES = 128
 
 
-class BoostedTreesClassifier(Classifier):
+class BoostedTreesClassifier(BaseClassifier):
     """A classifier of gradient-boosted trees, trained by LightGBM.
 
     The parameters mean what they do in scikit-learn; the defaults are the paper's.

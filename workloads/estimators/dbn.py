@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 from hpo.errors import whole
 
 from ..data.dataset import Array
-from .base import Classifier, batches, check_number, labelled
+from .base import BaseClassifier, batches, check_number, labelled
 
 # Weights above a last row of biases. Units are held as 2·sigmoid(2z) − 1 = tanh(z): the same
 # network as one of sigmoids, but centred, on which L-BFGS needs far fewer steps.
@@ -25,7 +25,7 @@ Layer = Array
 MOST_UPDATES = 2000  # of one RBM: large data needs fewer passes
 
 
-class DBNClassifier(Classifier):
+class DBNClassifier(BaseClassifier):
     """A deep belief network with sigmoid layers of the sizes in `hidden`, and a softmax output.
 
     Each layer is pretrained as a binary RBM by one-step contrastive divergence (`pretrain_epochs`,

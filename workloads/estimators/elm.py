@@ -17,14 +17,14 @@ from sklearn.utils import check_random_state
 from hpo.errors import InputError, whole
 
 from ..data.dataset import Array, Index
-from .base import Classifier, batches, check_number, labelled
+from .base import BaseClassifier, batches, check_number, labelled
 
 SHARPNESS = 8.0  # an output of 1 against outputs of 0 becomes a probability near 1
 SERIES = tuple(1 / factorial(k) for k in reversed(range(14)))  # of exp, highest power first
 BATCH = 2048  # rows held against all centres at a time
 
 
-class _LeastSquares(Classifier):
+class _LeastSquares(BaseClassifier):
     @abstractmethod
     def outputs(self, X: Any) -> Array:
         """The regression outputs, one per class; their targets are 1 and 0."""

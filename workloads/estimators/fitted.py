@@ -9,15 +9,15 @@ from ..data.dataset import Array, Index
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """A classifier behind the scaling or selection that was fitted with it."""
+class FittedClassifier:
+    """A trained classifier together with the scaling or selection that was fitted with it."""
 
-    front: Any
+    transformer: Any
     classifier: Any
     feature_importances_: Array | None = None
 
     def inputs(self, x: Array) -> Array:
-        return x if self.front is None else self.front.transform(np.asarray(x, float))
+        return x if self.transformer is None else self.transformer.transform(np.asarray(x, float))
 
     def predict_proba(self, x: Array) -> Array:
         return self.classifier.predict_proba(self.inputs(x))

@@ -17,10 +17,10 @@ from hpo.workload import Context, Params
 
 from ..data.dataset import Array, Index
 from ..data.splits import Fold
-from .fitted import Fitted, Scaling
+from .fitted import FittedClassifier, Scaling
 
 # Fits a transformer on training rows, labels and the study's seed.
-Front = Callable[[Array, Index, int], Any]
+FitTransformer = Callable[[Array, Index, int], Any]
 
 GRAM_ROWS = 2000  # up to here a fold keeps its dot products, in at most 32 MB
 BPNN_WEIGHTS = (25 + 1) * 21 + (21 + 1) * 7  # the rectifier paper's 25-21-7 network
@@ -37,33 +37,43 @@ class Model:
 
 
 def fit(
-    name: str, fold: Fold, params: Params, context: Context, front: Front | None = None
-) -> Fitted:
-    """Train the model `name`. `front` replaces its scaling, and is fitted once per fold."""
+    name: str,
+    fold: Fold,
+    params: Params,
+    context: Context,
+    fit_transformer: FitTransformer | None = None,
+) -> FittedClassifier:
+    """Train the model `name` on a fold, with a trial's parameters.
+
+    `fit_transformer` replaces the model's scaling, and is called once per fold.
+    """
     model = MODELS[name]
     seed = context.seed % 2**32
-    front = front or (Scaling.fit if model.scaled else None)
+    if fit_transformer is None and model.scaled:
+        fit_transformer = Scaling.fit
 
     def prepare() -> tuple[Any, Array]:
         x = np.asarray(fold.x, float)
-        fitted = front and front(x, fold.y, seed)
-        return fitted, x if fitted is None else fitted.transform(x)
+        if fit_transformer is None:
+            return None, x
+        fitted = fit_transformer(x, fold.y, seed)
+        return fitted, fitted.transform(x)
 
-    transformer, x = fold.memo((fit, front), prepare)
+    transformer, x = fold.memo((fit, fit_transformer), prepare)
     classifier = model.build({**model.untuned, **params})
     classifier.random_state = seed
     if hasattr(classifier, "n_jobs"):
         classifier.n_jobs = context.cpus
     if hasattr(classifier, "max_exact") and len(x) <= GRAM_ROWS:
-        classifier.fit(x, fold.y, gram=fold.memo((fit, front, "gram"), lambda: x @ x.T))
+        classifier.fit(x, fold.y, gram=fold.memo((fit, fit_transformer, "gram"), lambda: x @ x.T))
     else:
         classifier.fit(x, fold.y)
     if not fold.final:
-        return Fitted(transformer, classifier)
-    return Fitted(transformer, classifier, _importances(transformer, classifier, fold))
+        return FittedClassifier(transformer, classifier)
+    return FittedClassifier(transformer, classifier, _importances(transformer, classifier, fold))
 
 
-def brier(model: Fitted, fold: Fold) -> float:
+def brier(model: FittedClassifier, fold: Fold) -> float:
     """The mean squared distance from predicted probabilities to the truth, on validation data.
 
     Unlike the error rate, it still ranks models that make no mistake.
@@ -72,14 +82,14 @@ def brier(model: Fitted, fold: Fold) -> float:
     return float(np.square(errors).sum(1).mean())
 
 
-def _importances(front: Any, classifier: Any, fold: Fold) -> Array:
+def _importances(transformer: Any, classifier: Any, fold: Fold) -> Array:
     from .selection import permutation_importance
 
-    own = getattr(classifier if front is None else front, "feature_importances_", None)
+    own = getattr(classifier if transformer is None else transformer, "feature_importances_", None)
     if own is not None:
         return own
     rng = np.random.RandomState(0)
-    return permutation_importance(Fitted(front, classifier), fold.x, fold.y, rng)
+    return permutation_importance(FittedClassifier(transformer, classifier), fold.x, fold.y, rng)
 
 
 def _configured(estimator: Any, params: Params) -> Any:

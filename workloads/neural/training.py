@@ -55,14 +55,14 @@ def train(
     # A CPU-only build of PyTorch may run on a machine with a GPU.
     device = torch.device(context.device if torch.cuda.is_available() else "cpu")
 
-    def resident() -> tuple[Scaling, list[Examples]]:
+    def scaled_on_device() -> tuple[Scaling, list[Examples]]:
         scaling = Scaling.of(fold.x, recipe.scaling)
         parts = (fold.x, fold.y), (fold.x_val, fold.y_val)
         return scaling, [(scaling(x).to(device), torch.tensor(y).to(device)) for x, y in parts]
 
     def fitted() -> NeuralClassifier:
         key = train, recipe.scaling, device, context.cpus
-        scaling, (training, validation) = fold.memo(key, resident)
+        scaling, (training, validation) = fold.memo(key, scaled_on_device)
         network = build().to(device)
         watched = len(fold.validation) and (recipe.patience or fold.final)
         reporter = _Reporter(network, validation, context.report) if context.pruning else None

@@ -76,8 +76,8 @@ class RotorBars(Diagnosis):
         return split.folds(SCALES[self.scale][2])
 
     def fit(self, fold: Fold, params: Params, context: Context) -> Classifier:
-        front = None if self.selection == "none" else _Selection(self.selection, self.keep)
-        return tuning.fit(MODEL, fold, params, context, front)
+        selection = None if self.selection == "none" else _Selection(self.selection, self.keep)
+        return tuning.fit(MODEL, fold, params, context, selection)
 
     def score(self, model: Any, fold: Fold) -> float:
         return tuning.brier(model, fold)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .entropy import sample_entropy as sample_entropy
     from .wavelets import wavelet_packets as wavelet_packets
 
-_HOMES = {
+_MODULE_OF = {
     "decompose": "decomposition",
     "emd": "decomposition",
     "meemd": "decomposition",
@@ -22,5 +22,5 @@ _HOMES = {
     "sample_entropy": "entropy",
     "wavelet_packets": "wavelets",
 }
-__all__ = list(_HOMES)
-__getattr__ = getter(globals(), _HOMES)
+__all__ = list(_MODULE_OF)
+__getattr__ = getter(globals(), _MODULE_OF)

@@ -44,7 +44,7 @@ def sift(h: Array, siftings: int) -> tuple[bool, bool]:
         if done == siftings:
             break
         peaks, troughs = _extrema(h, at)
-        if around_zero and abs(peaks + troughs - _crossings(h)) < 2 and _settled(h, mean):
+        if around_zero and abs(peaks + troughs - _crossings(h)) < 2 and _converged(h, mean):
             break
     return False, peaks + troughs > 2
 
@@ -223,7 +223,7 @@ def _crossings(h: Array) -> int:
 
 
 @_compiled
-def _settled(h: Array, mean: Array) -> bool:
+def _converged(h: Array, mean: Array) -> bool:
     """Whether the last sifting, which took `mean` away, changed little by any of three tests."""
     energy = old_energy = change = relative = 0.0
     low, high = np.inf, -np.inf
