@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import hpo
 from hpo.workloads.analog_filter.workload import BATCH, AnalogFilter
-from hpo.workloads.neural.scaling import Scaling
+from hpo.workloads.neural.scaling import InputScaling
 from hpo.workloads.neural.training import descent, threads
 from hpo.workloads.neural.workload import mean_distance
 from hpo.workloads.npc_inverter.networks import NpcNet, Parts
@@ -133,7 +133,7 @@ def npc_step(scale, width, length, batch, repeats):
 def atfcnn_trial(workload, filters, kernel, repeats):
     data = workload.prepare(None, map)
     fold = workload.split(data, 0).holdout()
-    scaling, epochs, values = Scaling.of(fold.x, "whitened"), workload.epochs_for(fold), {}
+    scaling, epochs, values = InputScaling.of(fold.x, "whitened"), workload.epochs_for(fold), {}
     examples, x_val = TensorDataset(scaling(fold.x), torch.tensor(fold.y)), scaling(fold.x_val)
     sizes = {"filters_1": filters[0], "filters_2": filters[1], "kernel_size": kernel}
     params = sizes | {"learning_rate": 0.003, "dropout": 0.25}

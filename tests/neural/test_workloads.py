@@ -16,7 +16,7 @@ from hpo.errors import InputError
 from hpo.experiment.space import parse_space
 from hpo.workloads.analog_filter.workload import AnalogFilter
 from hpo.workloads.neural.layers import Network
-from hpo.workloads.neural.scaling import Scaling
+from hpo.workloads.neural.scaling import InputScaling
 from hpo.workloads.neural.training import Recipe, TrainingFailed, train
 from hpo.workloads.npc_inverter.workload import NpcInverter
 
@@ -176,7 +176,7 @@ def test_running_out_of_memory_fails_the_trial_and_frees_its_network(fold):
 def test_whitening_evens_out_the_directions_that_carry_signal():
     rng = np.random.default_rng(0)
     x = (rng.normal(size=(500, 3)) * [3, 1, 0.3] @ rng.normal(size=(3, 20)))[:, None]
-    out = Scaling.of(x, "whitened")(x).flatten(1)
+    out = InputScaling.of(x, "whitened")(x).flatten(1)
     sizes = torch.linalg.svdvals(out)
     assert sizes[2] / sizes[0] > 0.9
     assert out.square().mean().item() == pytest.approx(1, abs=1e-3)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ..data.dataset import Array
 from .layers import Network
-from .scaling import Scaling
+from .scaling import InputScaling
 
 SAMPLES = 2**12  # time steps per batch when predicting on the CPU, to stay in its cache
 SEGMENTS = 32  # embeddings are averaged down to this many time steps
@@ -17,7 +17,7 @@ SEGMENTS = 32  # embeddings are averaged down to this many time steps
 @dataclass
 class NeuralClassifier:
     network: Network
-    scaling: Scaling
+    scaling: InputScaling
     history_: dict[str, list[float]] = field(default_factory=dict)
 
     def predict_proba(self, x: Array) -> Array:

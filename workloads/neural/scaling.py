@@ -18,14 +18,14 @@ RIDGE = 0.01  # of the mean variance: nor are quieter directions, when whitening
 
 
 @dataclass(frozen=True)
-class Scaling:
+class InputScaling:
     mean: Array
     spread: Array
     whitening: tuple[Tensor, Tensor, float] | None = None
     """Principal axes as rows, the share to take off along each, and the gain after that."""
 
     @classmethod
-    def of(cls, x: Array, kind: Kind) -> "Scaling":
+    def of(cls, x: Array, kind: Kind) -> "InputScaling":
         axes = (0, 2) if kind == "channel" else (0,)
         mean = x.mean(axes, np.float64, keepdims=True)
         variance = x.var(axes, np.float64, keepdims=True)

@@ -16,7 +16,7 @@ from hpo.workload import Context, Report
 from ..data.splits import Fold
 from .classifier import NeuralClassifier, scores
 from .layers import Network
-from .scaling import Kind, Scaling
+from .scaling import InputScaling, Kind
 from .threads import threads
 from .workload import mean_distance
 
@@ -55,8 +55,8 @@ def train(
     # A CPU-only build of PyTorch may run on a machine with a GPU.
     device = torch.device(context.device if torch.cuda.is_available() else "cpu")
 
-    def scaled_on_device() -> tuple[Scaling, list[Examples]]:
-        scaling = Scaling.of(fold.x, recipe.scaling)
+    def scaled_on_device() -> tuple[InputScaling, list[Examples]]:
+        scaling = InputScaling.of(fold.x, recipe.scaling)
         parts = (fold.x, fold.y), (fold.x_val, fold.y_val)
         return scaling, [(scaling(x).to(device), torch.tensor(y).to(device)) for x, y in parts]
 
