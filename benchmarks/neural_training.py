@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import hpo
 from hpo.workloads.analog_filter.workload import BATCH, AnalogFilter
 from hpo.workloads.neural.scaling import InputScaling
-from hpo.workloads.neural.training import descent, threads
+from hpo.workloads.neural.threads import threads
 from hpo.workloads.neural.workload import mean_distance
 from hpo.workloads.npc_inverter.networks import NpcNet, Parts
 
@@ -116,17 +116,16 @@ def npc_step(scale, width, length, batch, repeats):
     x, y = torch.randn(batch, 3, length), torch.randint(19, (batch,))
     errors = map(difference, outcome(ours, x, y), outcome(plain, x, y))
 
-    descend, optimizer = descent(ours), torch.optim.Adam(plain.parameters(), 1e-3)
+    fused = torch.optim.Adam(ours.parameters(), 1e-3, fused=True)
+    usual = torch.optim.Adam(plain.parameters(), 1e-3)
 
-    def plain_step():
+    def step(network, optimizer):
         optimizer.zero_grad()
-        functional.cross_entropy(plain(x), y).backward()
+        functional.cross_entropy(network(x), y).backward()
         optimizer.step()
 
     note = "outputs differ by {:.0e}, gradients by {:.0e}".format(*errors)
-    times = fastest(
-        repeats, lambda: descend(functional.cross_entropy(ours(x), y), 1e-3), plain_step
-    )
+    times = fastest(repeats, lambda: step(ours, fused), lambda: step(plain, usual))
     row(f"DR-SE-NPCNet step, {scale}, batch {batch}", *times, note)
 
 

@@ -130,7 +130,7 @@ def _epochs(
     x, y = training
     steps = math.ceil(len(x) / recipe.batch_size)
     rates = recipe.learning_rate * _schedule(steps * recipe.epochs).reshape(-1, steps)
-    descend = descent(network)
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)
     # Its own stream, so that every model and every trial of a seed sees the same batches.
     shuffler = torch.Generator().manual_seed(torch.initial_seed() + 1)
     mixed = _gains_from_bfloat16(network, x, recipe.batch_size)
@@ -142,7 +142,10 @@ def _epochs(
         for batch, rate in zip(order.tensor_split(steps), rates[epoch].tolist(), strict=True):
             with torch.autocast("cuda", torch.bfloat16) if mixed else nullcontext():
                 out = network(x.index_select(0, batch)).float()
-            descend(functional.cross_entropy(out, y.index_select(0, batch)), rate)
+            functional.cross_entropy(out, y.index_select(0, batch)).backward()
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+            optimizer.zero_grad()
             seen.append(out.detach())
             if reporter:
                 reporter((epoch * steps + len(seen)) / rates.size)
@@ -181,19 +184,6 @@ def _gains_from_bfloat16(network: Network, x: Tensor, batch_size: int) -> bool:
         and any(isinstance(layer, torch.nn.Conv1d) for layer in network.modules())
         and torch.cuda.is_bf16_supported(including_emulation=False)
     )
-
-
-def descent(network: Network) -> Callable[[Tensor, float], None]:
-    """A function that takes one Adam step down a loss, at a given learning rate."""
-    optimizer = torch.optim.Adam(network.parameters(), fused=True)
-
-    def descend(loss: Tensor, rate: float) -> None:
-        optimizer.param_groups[0]["lr"] = rate
-        torch.autograd.backward(loss)
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return descend
 
 
 def _schedule(steps: int) -> np.ndarray:
