@@ -6,7 +6,7 @@ from time import process_time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hpo.benchmarks.catalog import expand
+from hpo.benchmarks.suite import expand
 from hpo.history import History
 from hpo.search.catalog import method
 

@@ -23,7 +23,7 @@ import pandas as pd
 from hpo.store.folder import Store
 from hpo.tracking import server
 from hpo.tracking.connection import Connection
-from hpo.workers.loopback import loopback
+from hpo.workers.cluster import loopback
 
 OBJECTIVE = """
 import os, time

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import hpo
-from hpo.benchmarks.catalog import expand
+from hpo.benchmarks.suite import expand
 
 SWARMS = ["ihba", "bas", "ecwgeo", "dbo"]
 PLAIN = [*SWARMS, "pso"]

@@ -12,7 +12,7 @@ import sys
 
 from ray.cluster_utils import Cluster
 
-from hpo.workers.loopback import loopback
+from hpo.workers.cluster import loopback
 
 
 def main(command: list[str]) -> int:

@@ -120,7 +120,7 @@ def cluster():
     import ray
     from ray.cluster_utils import Cluster
 
-    from hpo.workers.loopback import loopback
+    from hpo.workers.cluster import loopback
 
     home = str(Path.home())
     node = {"num_cpus": 4, "num_gpus": 1, "include_dashboard": False}

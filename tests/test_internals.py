@@ -16,7 +16,7 @@ from ray._private import ray_constants, services, worker
 from hpo import optuna_internals
 from hpo.tracking import mlflow_internals
 from hpo.workers import ray_internals
-from hpo.workers.loopback import loopback
+from hpo.workers.cluster import loopback
 
 
 def test_optuna_gives_a_studys_storage_and_id():

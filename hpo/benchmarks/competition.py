@@ -68,19 +68,13 @@ class Competition(Benchmark):
 class Cec2020(Suite):
     """All 38 pairs; or cec2020/d10, cec2020/f5, cec2020/f5/d10."""
 
-    def groups(self) -> dict[str, list[Benchmark]]:
-        groups: dict[str, list[Benchmark]] = {}
-        for number, dim in PAIRS:
-            problem = Competition(number, dim)
-            for name in ("cec2020", f"cec2020/d{dim}", f"cec2020/f{number}", problem.name):
-                groups.setdefault(name, []).append(problem)
-        return groups
+    def members(self) -> dict[str, Benchmark]:
+        forms = "cec2020/f{}/d{}", "cec2020/d{1}/f{0}"
+        return {form.format(*pair): Competition(*pair) for form in forms for pair in PAIRS}
 
     def expand(self, name: str) -> Sequence[Benchmark]:
-        name = re.sub(r"^cec2020(/d\d+)(/f\d+)$", r"cec2020\2\1", name)
         if pair := re.fullmatch(r"cec2020/f(\d{1,9})/d(\d{1,9})", name):
-            function = _function(*map(int, pair.groups()))  # or says which ones exist
-            return [Competition(function.number, function.dim)]
+            _function(*map(int, pair.groups()))  # says which ones exist, if this one does not
         return super().expand(name)
 
 

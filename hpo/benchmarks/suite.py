@@ -1,8 +1,9 @@
-"""What a benchmark is, and a suite of them. Suites register under `hpo.benchmarks`."""
+"""What a benchmark and a suite are, and finding them by name in the installed suites."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from hpo.errors import InputError, unknown
 from hpo.records import ProblemInfo
 from hpo.trial import Space
+from hpo.usercode.loading import Source, installed
 from hpo.workload import Params
 
 Array = NDArray[np.float64]
@@ -68,11 +70,20 @@ class Benchmark(ABC):
 
 
 class Suite(ABC):
-    """A family of benchmarks. The first line of a subclass's docstring is shown by `hpo list`."""
+    """A family of benchmarks, registered under `hpo.benchmarks`. `hpo list` shows its summary."""
 
     @abstractmethod
-    def groups(self) -> Mapping[str, Sequence[Benchmark]]:
-        """The benchmarks that each name stands for: the suite's own name, and "suite/..."."""
+    def members(self) -> Mapping[str, Benchmark]:
+        """Each benchmark by its lower-case name, such as "suite/group/name", or by several."""
+
+    def groups(self) -> dict[str, list[Benchmark]]:
+        """The benchmarks that each name stands for, and each start of one up to a slash."""
+        groups: dict[str, list[Benchmark]] = {}
+        for name, benchmark in self.members().items():
+            for start in accumulate(name.split("/"), "{}/{}".format):
+                if benchmark not in groups.setdefault(start, []):
+                    groups[start].append(benchmark)
+        return groups
 
     def expand(self, name: str) -> Sequence[Benchmark]:
         """The benchmarks of a lower-case name, or an error that suggests a known one."""
@@ -83,3 +94,27 @@ class Suite(ABC):
         peers = [known for known in groups if known.count("/") == name.count("/")]
         begun = [known for known in peers if known.startswith(name)]
         raise unknown("problem", name, begun or peers or groups)
+
+
+def suites() -> dict[str, Source]:
+    """The installed suites by name. Nothing is imported until one is used."""
+    return installed("hpo.benchmarks")
+
+
+def names() -> list[str]:
+    """Every name that `expand` takes."""
+    return [name for source in suites().values() for name in _load(source).groups()]
+
+
+def expand(name: str) -> list[Benchmark] | None:
+    """The benchmarks that `name` stands for, or None if it does not start with a suite's name."""
+    plain = name.strip().lower().rstrip("/")
+    source = None if ":" in name else suites().get(plain.partition("/")[0])
+    return list(_load(source).expand(plain)) if source else None
+
+
+def _load(source: Source) -> Suite:
+    cls = source.load()
+    if not (isinstance(cls, type) and issubclass(cls, Suite)):
+        raise InputError(f"{source} is not a subclass of hpo.benchmarks.suite.Suite")
+    return cls()

@@ -32,7 +32,7 @@ def _optimizers() -> None:
 
 def _problems() -> None:
     from hpo import settings
-    from hpo.benchmarks.catalog import suites
+    from hpo.benchmarks.suite import suites
     from hpo.errors import InputError
     from hpo.usercode.loading import installed
 

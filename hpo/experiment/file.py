@@ -23,7 +23,7 @@ from hpo.pace import DEFAULT_PARALLEL
 from hpo.records import Study
 from hpo.search import catalog, pruning
 from hpo.search.method import Method
-from hpo.store.fields import plain
+from hpo.store.manifest import plain
 from hpo.usercode import fingerprint
 
 MAX_SEEDS = 10_000

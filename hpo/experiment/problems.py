@@ -8,12 +8,12 @@ from typing import Any, Literal
 from optuna.distributions import distribution_to_json
 
 from hpo import settings
-from hpo.benchmarks import catalog as benchmarks
+from hpo.benchmarks import suite
 from hpo.benchmarks.suite import Benchmark
 from hpo.errors import InputError, at, unknown
 from hpo.experiment.space import check_value, parse_space
 from hpo.records import ProblemInfo
-from hpo.store.fields import plain
+from hpo.store.manifest import plain
 from hpo.trial import Space
 from hpo.usercode import fingerprint
 from hpo.usercode.loading import Source, installed
@@ -129,7 +129,7 @@ def parse_problem(entry: Any, base: Path) -> list[Problem]:
     """The problems of one entry. A name such as `cec2020/d10` stands for several."""
     if isinstance(entry, str):
         kind = "objective" if ":" in entry else "workload"
-        entry = {"benchmark" if benchmarks.expand(entry) else kind: entry}
+        entry = {"benchmark" if suite.expand(entry) else kind: entry}
     if not isinstance(entry, Mapping):
         raise InputError(f"expected a name or a mapping; got {entry!r}")
     rest = settings.respelled(entry, _KINDS)
@@ -144,7 +144,7 @@ def parse_problem(entry: Any, base: Path) -> list[Problem]:
         raise InputError(f"{kinds[0]} must be a name; got {name!r}")
     if kinds == ["objective"]:
         return [_objective(name, rest, base)]
-    if ":" not in name and (found := benchmarks.expand(name)):
+    if ":" not in name and (found := suite.expand(name)):
         keys = settings.build(_Keys, rest)
         if keys.label and len(found) > 1:
             raise InputError(f"{name} is {len(found)} problems, which cannot share one label")
@@ -178,7 +178,7 @@ def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
     known = installed("hpo.workloads")
     name = settings.spelled(name, known)
     if name not in known and ":" not in name and not name.endswith(".py"):
-        raise unknown("problem", name, [*known, *benchmarks.names()])
+        raise unknown("problem", name, [*known, *suite.names()])
     source = known.get(name) or Source.parse(name, base)
     cls = source.load()
     if not (isinstance(cls, type) and issubclass(cls, Workload)):

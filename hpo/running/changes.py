@@ -9,8 +9,8 @@ from typing import Any
 from hpo.errors import InputError
 from hpo.experiment.file import Experiment
 from hpo.records import Study
-from hpo.store.fields import plain
 from hpo.store.folder import Store
+from hpo.store.manifest import plain
 from hpo.text import listed
 from hpo.usercode import reads
 

@@ -10,8 +10,7 @@ from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
 from hpo.records import Study
 from hpo.store.folder import Store
-from hpo.workers.executor import Executor
-from hpo.workers.payload import Payload
+from hpo.workers.executor import Executor, Payload
 
 
 def prepare(
@@ -31,9 +30,7 @@ def prepare(
         if study.problem not in by_problem and study.optimizer not in by_optimizer:
             method = experiment.methods[study.optimizer]
             payload = Payload(method, method.source, study.identity["optimizer"]["code"])
-            by_optimizer[study.optimizer] = executor.put(payload)
-    if by_optimizer:
-        executor.require(payload.kind, "the benchmarks")
+            by_optimizer[study.optimizer] = executor.put(executor.place([payload], study.optimizer))
     for problem in problems:
         label, workload = problem.label, problem.workload
         with at(label):
@@ -55,7 +52,5 @@ def _sized(problem: TrialProblem, executor: Executor) -> Payload:
     gpus = problem.workload.resources()[1] if problem.gpus is None else problem.gpus
     folder = problem.folder if problem.source.file else None
     payload = Payload(None, problem.source, problem.identity["code"], problem.cpus, gpus, folder)
-    if problem.gpus is None and not executor.fits(payload.kind):
-        payload = replace(payload, gpus=0)
-    executor.require(payload.kind, problem.label)
-    return payload
+    choices = [payload, replace(payload, gpus=0)] if problem.gpus is None else [payload]
+    return executor.place(choices, problem.label)

@@ -14,8 +14,7 @@ from hpo.running.progress import Progress
 from hpo.running.study_run import BenchmarkRun, StudyRun
 from hpo.running.trial_run import TrialRun
 from hpo.store.folder import Store
-from hpo.workers.executor import Executor, Job
-from hpo.workers.payload import Payload, WorkerKind
+from hpo.workers.executor import Executor, Job, Payload, WorkerKind
 
 _STUDIES_IN_FLIGHT = 64
 _TICK_SECONDS = 0.1
@@ -72,7 +71,7 @@ def schedule(
             store.storage.sync()
             for run in chain(*active.values()):
                 run.checkpoint()
-            progress.draw(executor.busy)
+            progress.draw(executor.busy())
 
 
 def _next_job(pending: Iterator[StudyRun], active: list[StudyRun]) -> Job | None:

@@ -11,8 +11,7 @@ from hpo.store import study_files
 from hpo.store.folder import Store
 from hpo.trial_table import tabulate
 from hpo.workers import calls
-from hpo.workers.executor import Failure, Job
-from hpo.workers.payload import Payload
+from hpo.workers.executor import Failure, Job, Payload
 
 
 class StudyRun(ABC):

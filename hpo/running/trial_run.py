@@ -23,8 +23,7 @@ from hpo.store.folder import Store
 from hpo.trial import Trial
 from hpo.usercode import reads
 from hpo.workers import calls
-from hpo.workers.executor import Failure, Job
-from hpo.workers.payload import Payload
+from hpo.workers.executor import Failure, Job, Payload
 
 _CHECKPOINT_SECONDS = 20.0
 

@@ -1,47 +1,64 @@
-"""The metaheuristics as Optuna samplers, and every optimizer as a method of an experiment."""
+"""An Optuna sampler for each built-in optimizer. `MetaheuristicSampler` describes the arguments."""
 
-from typing import TYPE_CHECKING
+from hpo.samplers.sampler import BuiltInSampler
+from hpo.samplers.sampler import MetaheuristicSampler as MetaheuristicSampler
 
-from hpo.lazy import getter
 
-if TYPE_CHECKING:
-    from hpo.samplers.built_in import (
-        AutoSampler,
-        BASSampler,
-        DBOSampler,
-        DESampler,
-        ECWGEOSampler,
-        GASampler,
-        GEOSampler,
-        GWOSampler,
-        HBASampler,
-        IHBASampler,
-        LSHADESampler,
-        PSOSampler,
-        QPSOSampler,
-        SABOSampler,
-        WOASampler,
-    )
-    from hpo.samplers.sampler import MetaheuristicSampler
+class AutoSampler(BuiltInSampler):
+    """The best that we have for `n_trials`: a model of the results or, above 2,000, L-SHADE."""
 
-__all__ = [
-    "AutoSampler",
-    "BASSampler",
-    "DBOSampler",
-    "DESampler",
-    "ECWGEOSampler",
-    "GASampler",
-    "GEOSampler",
-    "GWOSampler",
-    "HBASampler",
-    "IHBASampler",
-    "LSHADESampler",
-    "MetaheuristicSampler",
-    "PSOSampler",
-    "QPSOSampler",
-    "SABOSampler",
-    "WOASampler",
-]
-__getattr__ = getter(
-    globals(), dict.fromkeys(__all__, "built_in") | {"MetaheuristicSampler": "sampler"}
-)
+
+class IHBASampler(BuiltInSampler):
+    """The improved honey badger algorithm."""
+
+
+class BASSampler(BuiltInSampler):
+    """Beetle antennae search."""
+
+
+class ECWGEOSampler(BuiltInSampler):
+    """Golden eagle optimization with chaos and a predation step."""
+
+
+class DBOSampler(BuiltInSampler):
+    """The dung beetle optimizer."""
+
+
+class HBASampler(BuiltInSampler):
+    """The honey badger algorithm."""
+
+
+class GEOSampler(BuiltInSampler):
+    """The golden eagle optimizer."""
+
+
+class PSOSampler(BuiltInSampler):
+    """Particle swarm optimization."""
+
+
+class QPSOSampler(BuiltInSampler):
+    """Quantum-behaved particle swarm optimization."""
+
+
+class WOASampler(BuiltInSampler):
+    """The whale optimization algorithm."""
+
+
+class GWOSampler(BuiltInSampler):
+    """The grey wolf optimizer."""
+
+
+class SABOSampler(BuiltInSampler):
+    """The subtraction-average-based optimizer."""
+
+
+class GASampler(BuiltInSampler):
+    """A genetic algorithm."""
+
+
+class DESampler(BuiltInSampler):
+    """Differential evolution."""
+
+
+class LSHADESampler(BuiltInSampler):
+    """L-SHADE: adaptive differential evolution with a shrinking population."""

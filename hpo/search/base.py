@@ -1,6 +1,7 @@
 """A search: the live state of an optimizer in one study."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from time import perf_counter
 
 from hpo.history import History
@@ -68,3 +69,19 @@ class Search(ABC):
         new = self.history.seen[self._read :]
         self._read += len(new)
         return new
+
+
+class ListedSearch(Search):
+    """Proposes `points`, whatever the results. Without `fallbacks`, none of those is counted."""
+
+    def __init__(
+        self, points: Iterator[Params], history: History, budget: int, fallbacks: bool = True
+    ) -> None:
+        super().__init__(history, budget)
+        self._points, self._counts_fallbacks = points, fallbacks
+
+    def propose(self, number: int) -> Params:
+        return dict(next(self._points))
+
+    def left_to_chance(self, trial: Trial, proposal: Trial) -> set[str]:
+        return super().left_to_chance(trial, proposal) if self._counts_fallbacks else set()

@@ -1,31 +1,30 @@
-"""Random and quasi-random search. No trial depends on a result, so all can run at once.
+"""The methods whose trials depend on no result: random, quasi-random and fixed points.
 
-They draw the numbers that Optuna's RandomSampler and QMCSampler draw, without a study between
+The first two draw the numbers of Optuna's RandomSampler and QMCSampler, without a study between
 them and the space, so a trial costs the same few microseconds however many came before.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, repeat
 from typing import Any, Literal
 
 import numpy as np
 
-from hpo import settings
 from hpo.benchmarks.suite import Benchmark
+from hpo.errors import InputError, at
 from hpo.history import History
 from hpo.optimizers.box import to_bounds
 from hpo.optimizers.kernels import Array
 from hpo.pace import Free, Pace, Window
 from hpo.records import Trace
-from hpo.search.base import Search
+from hpo.search.base import ListedSearch, Search
 from hpo.search.cube import Cube
-from hpo.search.fixed import ConstantSearch
 from hpo.search.method import Method
 from hpo.search.solve import Meter
-from hpo.trial import Space
+from hpo.trial import Space, Trial
+from hpo.trial_table import tabulate
 from hpo.workload import Params
 
 CHUNK = 256  # a power of two, as Sobol' sequences want
@@ -38,19 +37,15 @@ class Design(Method):
     def chunks(self, dim: int, seed: int) -> Iterator[Array]:
         """Points of the cube, without end."""
 
-    def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
-        return settings.values(self)
-
-    def width(self, budget: int, dim: int | None) -> int:
-        return budget
-
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
         # This window only waits for the first trial with parameters, which fixes the dimension.
-        return ListedSearch(partial(self._points, seed), history, budget), Window(budget)
+        return ListedSearch(self._points(history, seed), history, budget), Window(budget)
 
-    def _points(self, seed: int, space: Space) -> Iterator[Params]:
-        cube = Cube(space)
-        for row in chain.from_iterable(self.chunks(len(space), seed)):
+    def _points(self, history: History, seed: int) -> Iterator[Params]:
+        while not history.space:
+            yield {}
+        cube = Cube(history.space)
+        for row in chain.from_iterable(self.chunks(len(cube.space), seed)):
             yield cube.decode(row[None])[0]
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
@@ -77,7 +72,8 @@ class Random(Design):
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
         if history.space:
             return super().start(history, budget, seed)
-        return ConstantSearch({}, history, budget), Free()  # a worker draws what it is not given
+        # A worker draws at random what it is not given, which here is no fallback.
+        return ListedSearch(repeat({}), history, budget, fallbacks=False), Free()
 
 
 @dataclass
@@ -97,18 +93,37 @@ class QuasiRandom(Design):
             yield np.ascontiguousarray(2 * engine.random(CHUNK) - 1)
 
 
-class ListedSearch(Search):
-    """Proposes what `points` gives for the space, once any parameter is known."""
+@dataclass
+class Fixed(Method):
+    """No search: one trial with the given parameters.
 
-    def __init__(
-        self, points: Callable[[Space], Iterator[Params]], history: History, budget: int
-    ) -> None:
-        super().__init__(history, budget)
-        self._points = points
-        self._left: Iterator[Params] | None = None
+    The values need not lie in the space. The problem's defaults fill in the rest.
+    """
 
-    def propose(self, number: int) -> Params:
-        if not self.history.space:
-            return {}
-        self._left = self._left or self._points(self.history.space)
-        return next(self._left)
+    name = "fixed"
+    reference = True
+    params: dict[str, Any]
+
+    def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> None:
+        if not benchmark:
+            return
+        if not self.params:
+            raise InputError("a benchmark has no default parameters. Use `fixed`, with `params`")
+        with at("params"):
+            benchmark.point(self.params)
+
+    def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
+        return ListedSearch(iter([self.params]), history, budget, fallbacks=False), Free()
+
+    def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
+        point = benchmark.point(self.params)
+        values = (benchmark.evaluate(point),)
+        return tabulate([Trial(0, benchmark.shown(point), {}, "COMPLETE", values)])
+
+
+@dataclass
+class Untuned(Fixed):
+    """No search: one trial with the workload's default parameters."""
+
+    name = "untuned"
+    params: dict[str, Any] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from hpo.pace import Pace
 from hpo.records import Trace
 from hpo.search.base import Search
 from hpo.search.solve import solve_by_trials
-from hpo.settings import default_settings
+from hpo.settings import default_settings, values
 from hpo.trial import Space
 from hpo.usercode.loading import Source
 
@@ -24,17 +24,17 @@ class Method(ABC):
     reference: bool = False
     """Whether it is no search but one trial, of the parameters in `settings(...)["params"]`."""
 
-    @abstractmethod
     def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
         """Every setting with its resolved value, as JSON data. Part of a study's identity."""
+        return values(self)
 
     def defaults(self, budget: int) -> dict[str, Any]:
         """The default settings. They stand in for those that a stored study does not have."""
         return default_settings(self)
 
-    @abstractmethod
     def width(self, budget: int, dim: int | None) -> int:
         """The most trials of one study that can run at once."""
+        return budget
 
     def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> str | None:
         """Raise InputError if such a study cannot run. Return a warning if it would take long."""

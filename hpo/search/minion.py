@@ -1,7 +1,7 @@
 """minionpy's C++ versions of CEC competition winners, run on our CEC2020 functions."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,12 +25,6 @@ class Minion(Method):
 
     algorithm: ClassVar[str]
     """The name of its class in minionpy."""
-
-    def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
-        return {}
-
-    def width(self, budget: int, dim: int | None) -> int:
-        return 1
 
     def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> None:
         if benchmark is None or benchmark.function is None:

@@ -28,8 +28,8 @@ BUILT_IN = {
     "agsk": Source("hpo.search.minion", "AGSK"),
     "j2020": Source("hpo.search.minion", "J2020"),
     "arrde": Source("hpo.search.minion", "ARRDE"),
-    "untuned": Source("hpo.search.fixed", "Untuned"),
-    "fixed": Source("hpo.search.fixed", "Fixed"),
+    "untuned": Source("hpo.search.designs", "Untuned"),
+    "fixed": Source("hpo.search.designs", "Fixed"),
 }
 
 

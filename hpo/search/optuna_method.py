@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from hpo.pace import DEFAULT_PARALLEL, Batch, Pace, Window
 from hpo.search import optuna_settings
 from hpo.search.base import Search
 from hpo.search.method import Method
-from hpo.search.optuna_search import CmaEsSearch, OptunaSearch, default_popsize
+from hpo.search.optuna_search import CmaEsSearch, OptunaSearch, default_popsize, quiet
 from hpo.trial import Space
 from hpo.usercode.loading import Source
 
@@ -62,9 +61,8 @@ class OptunaMethod(Method):
         if "seed" in settings:
             raise InputError("seed: a sampler's seed is the study's. Set `seeds` instead")
         windowed = not issubclass(sampler, CmaEsSampler)
-        method = cls(
-            name, sampler, optuna_settings.checked(sampler, settings, base, windowed), source
-        )
+        given = optuna_settings.checked(sampler, settings, base, windowed)
+        method = cls(name, sampler, given, source)
         optuna_settings.try_out(lambda: method._construct(seed=0))
         return method
 
@@ -95,20 +93,21 @@ class OptunaMethod(Method):
         )
 
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
-        settings, make = self.settings(budget, None), partial(self._construct, seed)
+        settings, sampler = self.settings(budget, None), self._construct(seed)
         startup = settings.get("n_startup_trials", 1)
         if issubclass(self.sampler, CmaEsSampler):
-            search = CmaEsSearch(make, history, budget, startup, settings.get("popsize"))
+            search = CmaEsSearch(sampler, history, budget, startup, settings.get("popsize"))
             return search, Batch(search.batch_start)
         if "independent_sampler" not in optuna_settings.parameters(self.sampler):
             startup = None
-        return OptunaSearch(make, history, budget, startup), Window(settings["parallel"])
+        return OptunaSearch(sampler, history, budget, startup), Window(settings["parallel"])
 
     def _construct(self, seed: int) -> BaseSampler:
         arguments = {key: value for key, value in self.given.items() if key != "parallel"}
         if "seed" in inspect.signature(self.sampler).parameters:
             arguments["seed"] = seed
-        return self.sampler(**arguments)
+        with quiet():
+            return self.sampler(**arguments)
 
 
 def sampler_defaults(sampler: type[BaseSampler]) -> dict[str, Any]:

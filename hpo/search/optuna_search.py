@@ -3,7 +3,7 @@
 import logging
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import optuna
@@ -44,11 +44,7 @@ class OptunaSearch(Search):
     """
 
     def __init__(
-        self,
-        make_sampler: Callable[[], BaseSampler],
-        history: History,
-        budget: int,
-        startup: int | None,
+        self, sampler: BaseSampler, history: History, budget: int, startup: int | None
     ) -> None:
         super().__init__(history, budget)
         self._startup, self._complete = startup, 0
@@ -56,7 +52,7 @@ class OptunaSearch(Search):
         self._storage, direction = optuna.storages.InMemoryStorage(), history.goal.direction
         with quiet():
             name = optuna.create_study(storage=self._storage, direction=direction).study_name
-            self.study = _Study(name, self._storage, make_sampler())
+            self.study = _Study(name, self._storage, sampler)
 
     def propose(self, number: int) -> Params:
         space = self.history.space
@@ -100,14 +96,9 @@ class CmaEsSearch(OptunaSearch):
     """
 
     def __init__(
-        self,
-        make_sampler: Callable[[], BaseSampler],
-        history: History,
-        budget: int,
-        startup: int,
-        popsize: int | None,
+        self, sampler: BaseSampler, history: History, budget: int, startup: int, popsize: int | None
     ) -> None:
-        super().__init__(make_sampler, history, budget, max(startup, 1))
+        super().__init__(sampler, history, budget, max(startup, 1))
         self._popsize = popsize or 0
         self._first = budget  # the first trial of the first generation, once that is known
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from hpo.errors import InputError, at, unknown
-from hpo.search.optuna_search import quiet
 from hpo.settings import convert
 
 # Optuna's annotations are text that cannot be evaluated outside a type checker.
@@ -48,8 +47,7 @@ def checked(cls: type, settings: Mapping[str, Any], base: Path, windowed: bool) 
 def try_out(construct: Callable[[], object]) -> None:
     """Construct an object once, so that bad settings are refused before anything runs."""
     try:
-        with quiet():
-            construct()
+        construct()
     except Exception as error:
         raise InputError(f"cannot be constructed: {error}") from error
 

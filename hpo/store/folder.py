@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from hpo import atomic
 from hpo.errors import HpoError, InputError, at
 from hpo.records import ProblemInfo, Record, Study
-from hpo.store import fields, manifest, study_files, urls
+from hpo.store import manifest, study_files, urls
 from hpo.store.manifest import MANIFEST
 from hpo.store.trials import Storage, mend_journal
 from hpo.trial import Trial
@@ -65,15 +65,15 @@ class Store:
         if not (self.folder / MANIFEST).exists():
             return
         with at(self.folder / MANIFEST):
-            content = fields.read_versioned((self.folder / MANIFEST).read_bytes())
-        vars(self).update(fields.load(content, fields.EXPERIMENT))
+            content = manifest.read_versioned((self.folder / MANIFEST).read_bytes())
+        vars(self).update(manifest.load(content, manifest.EXPERIMENT))
         self.problems = manifest.load_problems(content["entries"])
         self.studies = manifest.load_studies(content["entries"], earlier=False)
         self.earlier = manifest.load_studies(content["entries"], earlier=True)
 
     def save_manifest(self) -> None:
         entries = manifest.dump_entries(self.problems, self.studies, self.earlier)
-        content = {"format": fields.FORMAT, **fields.dump(self, fields.EXPERIMENT)}
+        content = {"format": manifest.FORMAT, **manifest.dump(self, manifest.EXPERIMENT)}
         atomic.write(
             self.folder / MANIFEST, json.dumps(content | {"entries": entries}), durable=True
         )

@@ -1,18 +1,95 @@
-"""experiment.json, which lists a results folder's studies and what decided their trials.
+"""The stored JSON: experiment.json, the format version, and the key of each stored attribute.
 
-It has an entry for each optimizer on each problem, with the seeds of its studies.
+In the maps, the keys are the format and never change. The attributes may be renamed.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hpo.errors import InputError, unknown
 from hpo.records import ProblemInfo, Study
-from hpo.store import fields
 
+FORMAT = 1
 MANIFEST = "experiment.json"
 Entries = list[dict[str, Any]]
+
+# experiment.json. It also has an entry for each optimizer on each problem, with their seeds.
+EXPERIMENT = {
+    "name": "name",
+    "id": "id",
+    "official": "official",
+    "storage": "stored_storage_url",
+    "tracking_uri": "tracking_uri",
+    "versions": "versions",
+    "reads": "reads",
+    "accepted": "accepted",
+}
+STUDY = {
+    "id": "id",
+    "problem": "problem",
+    "optimizer": "optimizer",
+    "budget": "budget",
+    "reference": "reference",
+    "identity": "identity",
+}
+PROBLEM = {
+    "name": "name",
+    "direction": "direction",
+    "benchmark": "benchmark",
+    "optimum": "optimum",
+    "scale": "scale",
+    "floor": "floor",
+    "measure": "measure",
+    "notes": "notes",
+}
+# study.json
+RECORD = {"finished": "finished", "error": "error", "metrics": "metrics"}
+COUNTS = {
+    "evaluations": "evaluations",
+    "iterations": "iterations",
+    "failures": "failures",
+    "pruned": "pruned",
+    "repeats": "repeats",
+    "reused": "reused",
+    "random_fallbacks": "random_fallbacks",
+    "optimizer_seconds": "optimizer_seconds",
+}
+# An Optuna trial's user attribute "hpo" and its system attribute "hpo".
+TRIAL_USER = {"started": "started", "seconds": "seconds", "error": "error"}
+TRIAL_SYSTEM = {"marks": "pruner_state", "reused": "reused"}
+
+
+def dump(thing: object, fields: Mapping[str, str]) -> dict[str, Any]:
+    """An object's attributes under their stored keys."""
+    return {key: getattr(thing, attribute) for key, attribute in fields.items()}
+
+
+def load(stored: Mapping[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
+    """Stored values by attribute. An attribute that is newer than the file is left out."""
+    return {attribute: stored[key] for key, attribute in fields.items() if key in stored}
+
+
+def read_versioned(text: bytes) -> dict[str, Any]:
+    """The content of a JSON file, if this release can read its format."""
+    try:
+        content = json.loads(text)
+        version = content.pop("format")
+    except (ValueError, KeyError, AttributeError, TypeError):
+        raise InputError("is damaged, or was not written by hpo") from None
+    if version != FORMAT:
+        raise InputError(f"has format {version}, and this release reads {FORMAT}. Upgrade hpo")
+    return content
+
+
+def plain(value: Any) -> Any:
+    """`value` as it comes back from JSON."""
+    return json.loads(json.dumps(value, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def dump_entries(
@@ -23,8 +100,8 @@ def dump_entries(
         for study in group:
             if study.id not in entries:
                 info = problems[study.problem]
-                entries[study.id] = fields.dump(study, fields.STUDY) | {
-                    "info": fields.dump(info, fields.PROBLEM),
+                entries[study.id] = dump(study, STUDY) | {
+                    "info": dump(info, PROBLEM),
                     "problem_settings": info.settings,
                     "seeds": [],
                     "earlier_seeds": [],
@@ -36,7 +113,7 @@ def dump_entries(
 def load_problems(entries: Entries) -> dict[str, ProblemInfo]:
     problems = {}
     for entry in entries:
-        info = fields.load(entry["info"], fields.PROBLEM)
+        info = load(entry["info"], PROBLEM)
         info |= {"notes": tuple(info["notes"]), "settings": entry["problem_settings"]}
         if info["notes"] or entry["problem"] not in problems:
             problems[entry["problem"]] = ProblemInfo(**info)
@@ -45,7 +122,7 @@ def load_problems(entries: Entries) -> dict[str, ProblemInfo]:
 
 def load_studies(entries: Entries, earlier: bool) -> list[Study]:
     return [
-        Study(seed=seed, **fields.load(entry, fields.STUDY))
+        Study(seed=seed, **load(entry, STUDY))
         for entry in entries
         for seed in entry["earlier_seeds" if earlier else "seeds"]
     ]

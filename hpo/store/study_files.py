@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from hpo.errors import at
 from hpo.records import Columns, Counts, Record, Snapshot, Study, Trace
-from hpo.store import fields
-from hpo.store.fields import plain, read_versioned
+from hpo.store import manifest
+from hpo.store.manifest import plain, read_versioned
 
 HEAD = "study.json"
 Files = dict[str, bytes]
@@ -20,8 +20,8 @@ _OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
 
 def encode(record: Record) -> Files:
     """The files of a study by name. study.json comes last, so whoever sees it sees the rest."""
-    counts = fields.dump(record.trace.counts, fields.COUNTS)
-    head = {"format": fields.FORMAT, **fields.dump(record, fields.RECORD), "counts": counts}
+    counts = manifest.dump(record.trace.counts, manifest.COUNTS)
+    head = {"format": manifest.FORMAT, **manifest.dump(record, manifest.RECORD), "counts": counts}
     files = {"trials.arrow": _bytes(_trials_table(record.trace.trials))}
     if record.trace.populations:
         files["populations.arrow"] = _bytes(_populations_table(record.trace.populations))
@@ -49,10 +49,10 @@ def decode(study: Study, folder: Path, details: bool) -> Record | None:
     trace = Trace(
         _columns(_table(folder / "trials.arrow")),
         _snapshots(_table(populations)) if details and populations.exists() else [],
-        Counts(**fields.load(head["counts"], fields.COUNTS)),
+        Counts(**manifest.load(head["counts"], manifest.COUNTS)),
     )
     found = json.loads(diagnostics.read_bytes()) if details and diagnostics.exists() else {}
-    return Record(study, trace, diagnostics=found, **fields.load(head, fields.RECORD))
+    return Record(study, trace, diagnostics=found, **manifest.load(head, manifest.RECORD))
 
 
 def _bytes(table: pa.RecordBatch) -> bytes:

@@ -22,7 +22,7 @@ from optuna.trial import FrozenTrial, TrialState
 from hpo.errors import HpoError
 from hpo.optuna_internals import id_of
 from hpo.records import Study
-from hpo.store import fields, urls
+from hpo.store import manifest, urls
 from hpo.trial import Trial
 from hpo.workload import Direction
 
@@ -178,9 +178,9 @@ def _to_stored(trial: Trial) -> FrozenTrial:
     """A trial as Optuna stores it. One that is still running is stored as WAITING."""
     user_attrs, system_attrs = {}, {}
     if trial.finished:
-        user_attrs = {**trial.attrs, "hpo": fields.dump(trial, fields.TRIAL_USER)}
+        user_attrs = {**trial.attrs, "hpo": manifest.dump(trial, manifest.TRIAL_USER)}
     if trial.pruner_state or trial.reused is not None:
-        system_attrs = {"hpo": fields.dump(trial, fields.TRIAL_SYSTEM)}
+        system_attrs = {"hpo": manifest.dump(trial, manifest.TRIAL_SYSTEM)}
     ended = datetime.fromtimestamp(trial.started + trial.seconds) if trial.finished else None
     return FrozenTrial(
         number=trial.number,
@@ -199,6 +199,6 @@ def _to_stored(trial: Trial) -> FrozenTrial:
 
 def _from_stored(stored: FrozenTrial) -> Trial:
     attrs = dict(stored.user_attrs)
-    ours = fields.load(attrs.pop("hpo", {}), fields.TRIAL_USER)
-    ours |= fields.load(stored.system_attrs.get("hpo", {}), fields.TRIAL_SYSTEM)
+    ours = manifest.load(attrs.pop("hpo", {}), manifest.TRIAL_USER)
+    ours |= manifest.load(stored.system_attrs.get("hpo", {}), manifest.TRIAL_SYSTEM)
     return replace(Trial.from_optuna(stored), attrs=attrs, **ours)

@@ -13,12 +13,11 @@ import cloudpickle
 
 from hpo.errors import HpoError
 from hpo.records import Record, Study
-from hpo.store.fields import plain
+from hpo.store.manifest import plain
 from hpo.trial import Trial
 from hpo.usercode import fingerprint, reads
 from hpo.usercode.objective import Objective
-from hpo.workers.executor import Failure
-from hpo.workers.payload import Payload, seed_globals
+from hpo.workers.executor import Failure, Payload, seed_globals
 from hpo.workload import Context, Params
 
 if TYPE_CHECKING:

@@ -1,13 +1,78 @@
-"""What the scheduler needs from the place where jobs run."""
+"""An executor, which runs the scheduler's jobs, and the payloads that those jobs share."""
 
+import math
+import os
+import random
+import sys
 import traceback
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hpo.workers.payload import Payload, WorkerKind
+import numpy as np
+
+from hpo.errors import InputError, at
+from hpo.usercode import fingerprint, reads
+from hpo.usercode.loading import Source
+
+# What a worker holds: CPUs, GPUs, and the folder of user's code, since two could clash.
+WorkerKind = tuple[float, float, Path | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Payload:
+    """The code, data and resources that all jobs of one problem or optimizer share."""
+
+    data: Any  # a handle, from `Executor.put` until a worker loads it
+    source: Source | None
+    code: dict[str, str]
+    """The hashes of the source's files when the run began."""
+    cpus: float = 1
+    gpus: float = 0
+    folder: Path | None = None
+    """The working directory, if the code is the user's."""
+    key: str = field(default_factory=lambda: os.urandom(8).hex())
+    bundle: Any = None
+    """The user's files, for a worker that does not share the driver's disk."""
+    imported: Any = None
+    """On a worker, the function or class that `source` names."""
+
+    @property
+    def kind(self) -> WorkerKind:
+        file = self.source.file if self.source and self.folder else None
+        return self.cpus, self.gpus, file and file.parent
+
+    @property
+    def threads(self) -> int:
+        return max(1, math.floor(self.cpus))
+
+    @property
+    def watched(self) -> list[Path]:
+        """The folders in which the files that a trial opens count as its data."""
+        return self.source.roots if self.source and self.folder else []
+
+    def with_code(self) -> "Payload":
+        """Import the user's code on a worker. Only then can `data` be unpickled."""
+        if not self.source:
+            return self
+        with at("on a worker"):
+            if self.source.file and fingerprint.of_code(self.source) != self.code:
+                raise InputError(f"the code of {self.source} was edited during the run")
+            seed_globals(0, -2)  # a split made on import must be the same on every worker
+            with reads.WATCH.following(self.watched):
+                return replace(self, imported=self.source.load())
+
+
+def seed_globals(seed: int, number: int) -> None:
+    """Seed the global generators, so that a trial does not depend on what ran before it."""
+    mixed = zlib.crc32(f"{seed}/{number}".encode())
+    random.seed(mixed)
+    np.random.seed(mixed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(mixed)
 
 
 @dataclass
@@ -42,12 +107,8 @@ class Executor(ABC):
     """Runs jobs. Their `done` functions are called from `step`, on the scheduler's thread."""
 
     @abstractmethod
-    def fits(self, kind: WorkerKind) -> bool:
-        """Whether there is room for such a worker now."""
-
-    @abstractmethod
-    def require(self, kind: WorkerKind, label: str) -> None:
-        """Raise HpoError, naming `label`, if such a worker can never start."""
+    def place(self, choices: Sequence[Payload], label: str) -> Payload:
+        """The first payload for which a worker can start, or an error that names `label`."""
 
     @abstractmethod
     def put(self, payload: Payload, files: Iterable[Path] = ()) -> Payload:
@@ -68,10 +129,9 @@ class Executor(ABC):
     def step(self) -> None:
         """Wait briefly for a job to end, and hand on its result."""
 
-    @property
-    @abstractmethod
     def busy(self) -> int:
         """The number of jobs that are running."""
+        return 1
 
     @property
     @abstractmethod

@@ -7,10 +7,11 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import chdir, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from pickle import PickleBuffer
 from typing import Any
@@ -20,8 +21,7 @@ from threadpoolctl import ThreadpoolController
 
 from hpo.errors import HpoError, InputError
 from hpo.usercode import loading
-from hpo.workers.executor import Executor, Failure, Job
-from hpo.workers.payload import Payload, WorkerKind
+from hpo.workers.executor import Executor, Failure, Job, Payload, WorkerKind
 
 
 class InlineExecutor(Executor):
@@ -31,18 +31,11 @@ class InlineExecutor(Executor):
         self.jobs: deque[Job] = deque()
         self._loaded: dict[str, Payload] = {}
 
-    def fits(self, kind: WorkerKind) -> bool:
-        if not (gpus := kind[1]):
-            return True
-        import torch
-
-        return gpus <= torch.cuda.device_count()
-
-    def require(self, kind: WorkerKind, label: str) -> None:
-        if not self.fits(kind):
-            raise HpoError(
-                f"{label} needs {kind[1]:g} GPU, and this process lacks that. Lower `gpus`"
-            )
+    def place(self, choices: Sequence[Payload], label: str) -> Payload:
+        for payload in choices:
+            if not payload.gpus or payload.gpus <= import_module("torch").cuda.device_count():
+                return payload
+        raise HpoError(f"{label} needs {payload.gpus:g} GPU, but has fewer here. Lower `gpus`")
 
     def put(self, payload: Payload, files: Iterable[Path] = ()) -> Payload:
         arrays: list[PickleBuffer] = []
@@ -69,10 +62,6 @@ class InlineExecutor(Executor):
             except TrialTimeout as error:
                 result = Failure.of(error)
         job.done(result, time.monotonic() - began)
-
-    @property
-    def busy(self) -> int:
-        return 1
 
     @property
     def empty(self) -> bool:
@@ -118,16 +107,12 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
 @contextmanager
 def _threads(count: int) -> Iterator[None]:
     """Limit the threads of the loaded libraries, whose number can alter a result's last digits."""
-    torch = sys.modules.get("torch")
-    before = torch.get_num_threads() if torch else 0
-    with _libraries(len(sys.modules)).limit(limits=count):
-        if torch:
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(count)
-        try:
-            yield
-        finally:
-            if torch:
-                torch.set_num_threads(before)
+        stack.enter_context(_libraries(len(sys.modules)).limit(limits=count))
+        yield
 
 
 @lru_cache(maxsize=1)

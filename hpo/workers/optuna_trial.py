@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpo.errors import InputError, refuse_constraints
 from hpo.optuna_internals import editable, id_of, renumber
-from hpo.store.fields import plain
+from hpo.store.manifest import plain
 from hpo.trial import Space, Trial
 from hpo.workload import Params
 

@@ -5,7 +5,7 @@ import queue
 import secrets
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -19,8 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from hpo.errors import HpoError
 from hpo.workers import calls, cluster, ray_worker, shipping
-from hpo.workers.executor import Executor, Failure, Job
-from hpo.workers.payload import Payload, WorkerKind
+from hpo.workers.executor import Executor, Failure, Job, Payload, WorkerKind
 
 MAX_KILLS = 4
 MAX_LOST_NODES = 16
@@ -55,21 +54,19 @@ class RayExecutor(Executor):
         self._payloads: dict[Any, Payload] = {}
         say(f"Ray: {cluster.describe(self._nodes)}{' (local)' if local else ''}.")
 
-    def fits(self, kind: WorkerKind) -> bool:
-        return cluster.slots(kind, self._nodes) > 0
-
-    def require(self, kind: WorkerKind, label: str) -> None:
-        if self.fits(kind):
-            return
+    def place(self, choices: Sequence[Payload], label: str) -> Payload:
+        for payload in choices:
+            if cluster.slots(payload.kind, self._nodes):
+                return payload
         offered = "; ".join(sorted({cluster.totals([node]) for node in self._nodes}))
-        text = (
-            f"{label}: a worker needs {_shown(kind)}, but no node has that (they have {offered})."
-        )
+        needed = _shown(payload.kind)
+        text = f"{label}: a worker needs {needed}, but no node has that (they have {offered})."
         if self._local:
             raise HpoError(f"{text} Lower `cpus` or `gpus`, or use a cluster with --address")
         if not self._wait_for_nodes:
             raise HpoError(f"{text} If the autoscaler can add one, use --wait-for-nodes")
         self._say(f"{text} Waiting for one to join.")
+        return payload
 
     def put(self, payload: Payload, files: Iterable[Path] = ()) -> Payload:
         bundle = payload.bundle
@@ -110,13 +107,12 @@ class RayExecutor(Executor):
             return
         event()
 
-    @property
     def busy(self) -> int:
         return sum(map(len, self._busy.values()))
 
     @property
     def empty(self) -> bool:
-        return not (self._awaited_crash_logs or self.busy or any(self._jobs.values()))
+        return not (self._awaited_crash_logs or self.busy() or any(self._jobs.values()))
 
     def release(self, kind: WorkerKind, keep: int = 0) -> None:
         while self._count(kind) > keep and (spare := self._starting[kind] or self._idle[kind]):

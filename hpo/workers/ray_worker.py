@@ -14,7 +14,7 @@ import ray
 from threadpoolctl import threadpool_limits
 
 from hpo.workers import shipping
-from hpo.workers.payload import Payload
+from hpo.workers.executor import Payload
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",

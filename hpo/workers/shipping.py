@@ -15,7 +15,7 @@ from filelock import FileLock
 from hpo.errors import InputError
 from hpo.usercode import fingerprint
 from hpo.usercode.loading import Source
-from hpo.workers.payload import Payload
+from hpo.workers.executor import Payload
 
 MAX_BYTES = 512 * 2**20
 MAX_FILES = 100_000

@@ -6,7 +6,7 @@ import pytest
 from hpo_benchmarks import HPOLib
 
 from hpo.benchmarks import tables
-from hpo.benchmarks.catalog import expand, names
+from hpo.benchmarks.suite import expand, names
 from hpo.cli import main
 from hpo.errors import InputError
 
@@ -101,9 +101,8 @@ class QuickBowl(Bowl):
 
 class Bowls(Suite):
     'Two bowls.'
-    def groups(self):
-        slow, quick = Bowl(), QuickBowl()
-        return {"bowls": [slow, quick], "bowls/slow": [slow], "bowls/quick": [quick]}
+    def members(self):
+        return {"bowls/slow": Bowl(), "bowls/quick": QuickBowl()}
 """
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpo.benchmarks.catalog import expand
 from hpo.benchmarks.competition import Competition
 from hpo.benchmarks.protocol import checkpoints, score, write_official
+from hpo.benchmarks.suite import expand
 from hpo.records import Record, Study, Trace
 from hpo.results import Results
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution
 
-from hpo.benchmarks.catalog import expand
+from hpo.benchmarks.suite import expand
 from hpo.errors import InputError
 from hpo.experiment.file import read_experiment
 from hpo.search.catalog import listing, method

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hpo.benchmarks.catalog import expand
+from hpo.benchmarks.suite import expand
 from hpo.errors import InputError
 from hpo.records import Record, Study
 from hpo.search.catalog import method

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hpo.records import Counts
-from hpo.store import fields, study_files
+from hpo.store import manifest, study_files
 from hpo.store.folder import Store
 
 STORED = sorted(Path(__file__).parents[1].glob("stored/format-1*/results/kept"))
@@ -29,4 +29,4 @@ def test_a_stored_folder_is_written_back_as_it_was(folder, tmp_path):
 
 
 def test_every_count_has_a_stored_key():
-    assert set(fields.COUNTS.values()) == {field.name for field in dataclasses.fields(Counts)}
+    assert set(manifest.COUNTS.values()) == {field.name for field in dataclasses.fields(Counts)}
