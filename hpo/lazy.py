@@ -19,5 +19,5 @@ def getter(package: dict[str, Any], homes: Mapping[str, str]) -> Callable[[str],
 
 
 def collect_seldom() -> None:
-    """For our own processes. The collector would scan the imported objects over and over."""
+    """Run the garbage collector seldom, or it would scan the imported objects over and over."""
     gc.set_threshold(50_000)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +103,7 @@ class Study:
     identity: Mapping[str, Any] = field(default_factory=dict)
     """All that decides its trials beside the seed, as JSON data."""
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The name of its files."""
         return f"{self.id}-{self.seed}"

@@ -14,7 +14,7 @@ Space = Mapping[str, "BaseDistribution"]
 State = Literal["RUNNING", "COMPLETE", "PRUNED", "FAIL"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Trial:
     """A search proposes it as RUNNING, and a worker returns a copy with the result."""
 

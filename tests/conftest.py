@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import random
 import secrets
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import hpo.tracking
+from hpo.lazy import collect_seldom
 from hpo.running import driver
 from hpo.workers.inline import InlineExecutor
 
@@ -18,6 +20,7 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_USAGE_STATS_REPORT_URL"] = "off://none"
 os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+collect_seldom()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,11 +30,15 @@ def pytest_collection_modifyitems(items):
     The long files come next, or one process would end the suite alone.
     """
     for item in items:
-        if "cluster" in item.fixturenames:
+        if {"cluster", "tuned"} & set(item.fixturenames):  # `tuned` starts a Ray of its own
             item.add_marker("cluster")
     long = {"test_resuming", "test_docs", "test_sync", "test_predict", "test_installed"}
     with_ray = {item.path for item in items if item.get_closest_marker("cluster")}
     items.sort(key=lambda item: 1 if item.path.stem in long else 2 * (item.path in with_ray))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection would walk through all the imported libraries
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -59,7 +59,7 @@ class Minion(Method):
 
     def _refusal(self) -> InputError:
         return InputError(
-            f"{self.name} runs on CEC2020 only, since minionpy calls the objective itself. "
+            f"{self.name} runs on batch benchmarks such as CEC2020 only, as minionpy calls them. "
             "Elsewhere, the nearest optimizer is lshade"
         )
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from io import FileIO
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -26,24 +27,28 @@ from hpo.store import manifest, urls
 from hpo.trial import Trial
 from hpo.workload import Direction
 
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
 
 class _Journal(JournalFileBackend):
     """Optuna's journal file without its lock file, which a killed writer would leave behind."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
-        self.path, self.unsynced = path, False
+        self._path = path
+        self._unsynced: FileIO | None = None  # open from a write until the next `sync`
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
-        with self.path.open("a") as file:
-            file.writelines(json.dumps(log, separators=(",", ":")) + "\n" for log in logs)
-        self.unsynced = True
+        file = self._unsynced = self._unsynced or FileIO(self._path, "a")
+        lines = "".join(f"{_compact_json(log)}\n" for log in logs).encode()
+        while lines:  # a disk that is filling up takes a part, and raises only on the next write
+            lines = lines[file.write(lines) :]
 
     def sync(self) -> None:
-        if self.unsynced:
-            with self.path.open("ab") as file:
+        if file := self._unsynced:
+            self._unsynced = None
+            with file:
                 os.fsync(file.fileno())
-            self.unsynced = False
 
 
 def mend_journal(path: Path) -> None:

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Protocol
 
+from hpo.lazy import collect_seldom
 from hpo.tracking.connection import Connection
 
 _BACKLOG = 300  # trials, which take longer to write than a process takes to start
@@ -72,6 +73,7 @@ def _help(uri: str | None, out: Path, runs: Sequence[Missing]) -> int:
 
 def _become_helper() -> None:
     logging.disable()
+    collect_seldom()
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

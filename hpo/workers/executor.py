@@ -9,6 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from hpo.usercode import fingerprint, reads
 from hpo.usercode.loading import Source
 
 # What a worker holds: CPUs, GPUs, and the folder of user's code, since two could clash.
-WorkerKind = tuple[float, float, Path | None]
+WorkerKind = tuple[float, float, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +41,15 @@ class Payload:
     imported: Any = None
     """On a worker, the function or class that `source` names."""
 
-    @property
+    @cached_property
     def kind(self) -> WorkerKind:
-        file = self.source.file if self.source and self.folder else None
-        return self.cpus, self.gpus, file and file.parent
+        return self.cpus, self.gpus, str(self.watched[0]) if self.watched else ""
 
     @property
     def threads(self) -> int:
         return max(1, math.floor(self.cpus))
 
-    @property
+    @cached_property
     def watched(self) -> list[Path]:
         """The folders in which the files that a trial opens count as its data."""
         return self.source.roots if self.source and self.folder else []

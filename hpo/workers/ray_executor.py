@@ -24,6 +24,7 @@ from hpo.workers.executor import Executor, Failure, Job, Payload, WorkerKind
 MAX_KILLS = 4
 MAX_LOST_NODES = 16
 _MAX_FAILED_STARTS = 20
+_SCALE_SECONDS = 0.02
 _SPARE_SECONDS = 60.0
 _SPARE_SECONDS_IF_NEEDED = 2.0
 
@@ -40,7 +41,7 @@ class RayExecutor(Executor):
         self._nodes, self._nodes_seen_at = cluster.nodes(), time.monotonic()
         self._used_nodes: set[str] = set()
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._awaited_crash_logs = 0
+        self._awaited_crash_logs, self._scaled_at = 0, 0.0
         # By kind of worker: how many the nodes hold, the jobs that wait, and the actors.
         self._slots: dict[WorkerKind, int] = {}
         self._jobs: dict[WorkerKind, deque[Job]] = defaultdict(deque)
@@ -100,7 +101,8 @@ class RayExecutor(Executor):
         self._dispatch(kind)
 
     def step(self) -> None:
-        self._scale()
+        if time.monotonic() - self._scaled_at > _SCALE_SECONDS:
+            self._scale()
         try:
             event = self._events.get(timeout=0.1)
         except queue.Empty:
@@ -143,7 +145,7 @@ class RayExecutor(Executor):
 
     def _scale(self) -> None:
         """Start actors for the jobs that wait, and end those that have been spare for long."""
-        now = time.monotonic()
+        now = self._scaled_at = time.monotonic()
         if not self._local and now > self._nodes_seen_at + 1:
             self._look_at_nodes()
         for kind, jobs in self._jobs.items():

@@ -38,7 +38,7 @@ def tuned(tmp_path_factory, toy_file, recordings, write_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HPO_CACHE", str(home / "cache"))
         keys = {"problems": problems, "optimizers": ["random"], "budget": 2, "seeds": 1}
-        return hpo.run(out=home / "results", workers=0, quiet=True, name="all", **keys), data
+        return hpo.run(out=home / "results", workers=1, quiet=True, name="all", **keys), data
 
 
 def model_of(results, problem, seed=0):

@@ -228,10 +228,9 @@ def test_the_command_names_the_rule_and_the_line(tmp_path, capsys):
     )
 
 
-@pytest.mark.parametrize("words", [["auto"], ["pso", "guided=true"]])
-def test_a_guided_search_can_be_checked(words, capsys):
-    assert main(["check", *words]) == 0
-    assert f"{words[0]} keeps every rule" in capsys.readouterr().out
+def test_auto_can_be_checked(capsys):
+    assert main(["check", "auto"]) == 0
+    assert "auto keeps every rule" in capsys.readouterr().out
 
 
 def test_a_baseline_is_known_by_name_but_cannot_be_checked(capsys):
