@@ -70,7 +70,7 @@ class Site:
         (folder / "server").mkdir()
         Connection(None, folder / "server")
         self.server = stack.enter_context(ExitStack())
-        self.served: server.Served | None = None
+        self.served: server.Server | None = None
         self.start_server()
         self.uri = f"http://127.0.0.1:{self.port}"
 

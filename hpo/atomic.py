@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def write(path: Path, content: str | bytes, durable: bool = False) -> None:
-    """A reader sees the old file or the new one. With `durable`, also after a power cut."""
+    """Replace a file in one step. With `durable`, a power cut too leaves the old or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:

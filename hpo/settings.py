@@ -24,7 +24,7 @@ def values(instance: object) -> dict[str, Any]:
 
 
 def default_settings(cls: Any) -> dict[str, Any]:
-    """None for a setting that must be given."""
+    """Each setting's default, or None for a setting that must be given."""
     found = {}
     for f in fields(cls):
         default = f.default if f.default_factory is dataclasses.MISSING else f.default_factory()
@@ -33,7 +33,7 @@ def default_settings(cls: Any) -> dict[str, Any]:
 
 
 def summary(found: Any) -> str:
-    """The first line of its docstring or, where @dataclass made that up, of its module's."""
+    """The first line of its docstring or, where @dataclass generated that, of its module's."""
     text = found.__doc__ or ""
     if not text or text.startswith(f"{getattr(found, '__name__', '')}("):
         text = getattr(inspect.getmodule(found), "__doc__", None) or ""
@@ -54,7 +54,7 @@ def respelled(given: Mapping[Any, Any], known: Collection[str]) -> dict[Any, Any
 
 
 def build(cls: type[T], given: Mapping[str, Any], base: Path = Path()) -> T:
-    """Check names and types, then construct. A `Path` setting must exist, relative to `base`."""
+    """Make a `cls` from checked settings. A `Path` setting must exist, relative to `base`."""
     known = {f.name: f for f in fields(cls)}
     hints = get_type_hints(cls)
     checked = {}

@@ -7,12 +7,12 @@ from numbers import Integral, Real
 
 
 def number(value: float, digits: int = 4) -> str:
-    """To so many significant digits, without trailing zeros."""
+    """The number as text, to `digits` significant digits and without trailing zeros."""
     return formatted(value, f".{digits}g")
 
 
 def formatted(value: float, spec: str) -> str:
-    """Like `format`, with short exponents, and commas in their place for thousands."""
+    """Like `format`, with thousands separators, short exponents, and symbols for NaN and ∞."""
     if value != value:
         return "–"
     if isinf(value):
@@ -42,14 +42,14 @@ def count(n: int, noun: str, plural: str = "") -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    """Such as "a, b and c". A long list ends in a count."""
+    """The names joined as "a, b and c". A long list ends in a count."""
     if len(names) > 5:
         names = [*names[:4], f"{len(names) - 4} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def shortened(name: str, limit: int) -> str:
-    """Cut in the middle, since variants of one optimizer differ at the end."""
+    """The name cut to `limit` characters, in the middle, since variants differ at the end."""
     if len(name) <= limit:
         return name
     return f"{name[: (limit - 1) // 2]}…{name[len(name) - limit // 2 :]}"

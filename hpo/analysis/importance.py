@@ -30,7 +30,7 @@ def importance(records: Sequence[Record], goal: Goal) -> Importance | None:
     the others. Ranks keep a few diverged trials from deciding everything. Pruned trials come
     last: without them, the parameter that got them pruned would seem not to matter.
     """
-    trials = _judged_trials(records)
+    trials = _sampled_trials(records)
     names = [name for name in trials if name.startswith("params_")]
     if len(trials) < _LEAST_TRIALS or not names:
         return None
@@ -50,15 +50,16 @@ def importance(records: Sequence[Record], goal: Goal) -> Importance | None:
     noise = np.sum((y - x @ weights) ** 2) / spare
     shares, start = {}, 0
     for name, part in zip(names, parts, strict=True):
-        own = slice(start, start := start + part.shape[1])
+        own = slice(start, start + part.shape[1])
+        start = own.stop
         lost = weights[own] @ np.linalg.solve(inverse[own, own], weights[own])
         # Any column explains a little by chance.
         shares[name.removeprefix("params_")] = max(lost - noise * part.shape[1], 0.0) / (y @ y)
     return Importance(shares, max(1 - noise / y.var(ddof=1), 0.0), len(y))
 
 
-def _judged_trials(records: Sequence[Record]) -> pd.DataFrame:
-    """From the searches that kept every trial. Improvements alone are no sample of the space."""
+def _sampled_trials(records: Sequence[Record]) -> pd.DataFrame:
+    """Up to about 10,000 trials that did not fail, from the searches that kept every trial."""
     whole = [
         record
         for record in records
@@ -76,7 +77,7 @@ def _judged_trials(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def _indicators(column: pd.Series, bins: int) -> NDArray[np.float64]:
-    """A column for each level but one. "Inactive" is a level too."""
+    """A 0/1 column for each level of a parameter but one. "Inactive" is a level too."""
     column = column.infer_objects()
     if pd.api.types.is_numeric_dtype(column) and column.nunique() > bins:
         column = np.ceil(column.rank(pct=True) * bins)

@@ -34,12 +34,14 @@ def compare(results: Results) -> "Comparison":
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """The optimizers' ranks and paired tests over all problems of an experiment."""
+
     records: list[Record]
     standings: list[Standing]
 
     @cached_property
     def optimizers(self) -> list[str]:
-        """The searches, in the experiment's order. It is the order of every array's rows."""
+        """The optimizers without the references, in the experiment's order, as in every array."""
         return list(by_optimizer(r for r in self.records if not r.study.reference))
 
     @cached_property
@@ -62,17 +64,17 @@ class Comparison:
 
     @cached_property
     def ranks(self) -> Floats:
-        """[optimizer, seed]"""
+        """[optimizer, seed]: the mean rank over the ranked problems."""
         return self.by_seed([standing.ranks for standing in self.ranked])
 
     @cached_property
     def order(self) -> list[int]:
-        """Rows by mean rank."""
+        """The optimizers' row numbers, best mean rank first."""
         return np.argsort(self.ranks.mean(axis=1), kind="stable").tolist() if self.ranked else []
 
     @cached_property
     def pairs(self) -> Pairs:
-        """Values of different problems have no common scale, so there a seed's net wins count."""
+        """The tests of all pairs. Problems share no scale, so with several, net wins are tested."""
         if len(self.ranked) == 1:
             return self.ranked[0].pairs
         return Pairs.test(self.by_seed([np.sign(s.advantages) for s in self.ranked]))

@@ -15,7 +15,7 @@ from hpo.records import ProblemInfo, Record
 
 
 def ended(record: Record) -> bool:
-    """A crashed study has ended too. It competes with what it had found, or comes last."""
+    """Whether the study has finished or crashed. A crashed one competes with what it had found."""
     return record.finished or record.error is not None
 
 
@@ -43,7 +43,7 @@ class Standing:
 
     @classmethod
     def line_up(cls, label: str, info: ProblemInfo, records: list[Record]) -> "Standing":
-        """Cut where the most evaluations can be compared: seeds that got so far, times the cut."""
+        """Pair the studies by seed, and cut them where seeds times evaluations is largest."""
         studies = {
             name: {record.study.seed: record for record in group}
             for name, group in by_optimizer(r for r in records if not r.study.reference).items()
@@ -60,7 +60,7 @@ class Standing:
 
     @property
     def goal(self) -> Goal:
-        """How the values here compare, which are those that results show."""
+        """The goal that applies to shown values, such as errors or regrets."""
         return self.info.shown_goal
 
     def _curve(self, record: Record) -> tuple[NDArray[np.int64], Floats]:
@@ -83,7 +83,7 @@ class Standing:
 
     @cached_property
     def values(self) -> Floats:
-        """[optimizer, seed]: what is compared."""
+        """[optimizer, seed]: the best shown value at the cut, which is what is compared."""
         return self.at(np.array([self.evaluations]))[..., 0]
 
     @cached_property
@@ -104,7 +104,7 @@ class Standing:
 
     @cached_property
     def order(self) -> list[int]:
-        """Rows of `values` by mean rank."""
+        """The row numbers of `values`, best mean rank first."""
         return np.argsort(self.ranks.mean(axis=1), kind="stable").tolist() if self.seeds else []
 
     @cached_property

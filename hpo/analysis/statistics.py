@@ -19,7 +19,7 @@ _HUGE = 1e300  # stands in for infinity where values are interpolated
 
 
 def _rounded(values: Floats, bits: int = 44) -> Floats:
-    """Without the last bits, so that 0.1 + 0.2 ties with 0.3."""
+    """The values without their last bits, so that 0.1 + 0.2 ties with 0.3."""
     mantissa, exponent = np.frexp(values)
     return np.ldexp(np.round(mantissa * 2.0**bits), exponent - bits)
 

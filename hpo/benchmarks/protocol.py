@@ -4,18 +4,14 @@ import hashlib
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from hpo.benchmarks.cec import PAIRS, checkpoints_for
 from hpo.benchmarks.competition import Competition
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from hpo.results import Results
+from hpo.results import Results
 
 WEIGHTS = {5: 0.1, 10: 0.2, 15: 0.3, 20: 0.4}
 Errors = dict[tuple[str, Competition], NDArray[np.float64]]
@@ -26,8 +22,8 @@ def checkpoints(benchmark: Competition) -> list[int]:
     return checkpoints_for(benchmark.official_budget, benchmark.dim)
 
 
-def official_errors(results: "Results") -> Errors:
-    """By optimizer and problem: a row per checkpoint and a column per seed.
+def official_errors(results: Results) -> Errors:
+    """The best errors by optimizer and problem: a row per checkpoint and a column per seed.
 
     It holds the pairs at the official budget all of whose seeds have finished.
     """
@@ -49,15 +45,13 @@ def official_errors(results: "Results") -> Errors:
     return {key: np.column_stack(run) for key, run in runs.items() if key not in unfinished}
 
 
-def score(results: "Results") -> "pd.DataFrame":
+def score(results: Results) -> pd.DataFrame:
     """The competition's score, best first, over the problems that every optimizer has finished."""
     return _score(official_errors(results))
 
 
-def write_official(results: "Results", folder: Path) -> list[Path]:
+def write_official(results: Results, folder: Path) -> list[Path]:
     """Write `OPTIMIZER_F_D.txt` for each pair, `errors.csv` and `score.csv`. Gives their paths."""
-    import pandas as pd
-
     errors = official_errors(results)
     if not errors:
         return []
@@ -77,9 +71,7 @@ def write_official(results: "Results", folder: Path) -> list[Path]:
     return paths
 
 
-def _score(errors: Errors) -> "pd.DataFrame":
-    import pandas as pd
-
+def _score(errors: Errors) -> pd.DataFrame:
     optimizers = list(dict.fromkeys(optimizer for optimizer, _ in errors))
     problems = [
         problem
@@ -95,16 +87,13 @@ def _score(errors: Errors) -> "pd.DataFrame":
     error_sum, rank_sum = (best / best.max()).fillna(0) @ weights, mean.rank() @ weights
     # 0 / 0 arises for an optimizer that solved every problem, which earns the full 50.
     points = 50 * (error_sum.min() / error_sum).fillna(1) + 50 * rank_sum.min() / rank_sum
-    table = dict(
-        zip(columns, (optimizers, points, error_sum, rank_sum, len(problems)), strict=True)
-    )
-    return pd.DataFrame(table).sort_values(
-        "score", ascending=False, kind="stable", ignore_index=True
-    )
+    values = optimizers, points, error_sum, rank_sum, len(problems)
+    table = pd.DataFrame(dict(zip(columns, values, strict=True)))
+    return table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
 
 def _file_name(label: str) -> str:
-    """A plain label as it is. Others get a hash, so that no two share a file on any system."""
+    """The label as a file name. An unusual one gets a hash, so that no two share a file."""
     if re.fullmatch(r"[a-z0-9][a-z0-9-]{0,59}", label):
         return label
     readable = "-".join(re.findall(r"[A-Za-z0-9]+", label))[:60] or "optimizer"

@@ -77,7 +77,7 @@ class Suite(ABC):
         """Each benchmark by its lower-case name, such as "suite/group/name", or by several."""
 
     def groups(self) -> dict[str, list[Benchmark]]:
-        """The benchmarks that each name stands for, and each start of one up to a slash."""
+        """The benchmarks by name, and by each prefix of a name that ends before a slash."""
         groups: dict[str, list[Benchmark]] = {}
         for name, benchmark in self.members().items():
             for start in accumulate(name.split("/"), "{}/{}".format):

@@ -73,7 +73,7 @@ class TuningTable(Benchmark):
             name: CategoricalDistribution(grid)
             if _is_text(grid)
             else IntDistribution(0, len(grid) - 1)
-            for name, grid in self._grids.items()
+            for name, grid in _grids(self.suite).items()
         }
 
     @property
@@ -84,29 +84,25 @@ class TuningTable(Benchmark):
     def evaluate(self, params: Params) -> float:
         cell = [
             grid.index(params[name]) if _is_text(grid) else params[name]
-            for name, grid in self._grids.items()
+            for name, grid in _grids(self.suite).items()
         ]
         return float(self.values[tuple(cell)])
 
     def shown(self, params: Params) -> Params:
         return {
             name: params[name] if _is_text(grid) else grid[params[name]]
-            for name, grid in self._grids.items()
+            for name, grid in _grids(self.suite).items()
         }
 
     def point(self, shown: Params) -> Params:
         super().point(shown)
         point = {}
-        for name, grid in self._grids.items():
+        for name, grid in _grids(self.suite).items():
             if shown[name] not in grid:
                 listed = ", ".join(map(str, grid))
                 raise InputError(f"{name}: the table has {listed}; got {shown[name]!r}")
             point[name] = shown[name] if _is_text(grid) else grid.index(shown[name])
         return point
-
-    @property
-    def _grids(self) -> dict[str, list[Any]]:
-        return _grids(self.suite)
 
 
 class Tables(Suite):

@@ -45,7 +45,7 @@ def held_out(folder: Path) -> list[str]:
 
 
 def predict(folder: Path, data: Path, only: Sequence[str] | None) -> tuple[pd.DataFrame, list[str]]:
-    """A row per recording or table row, and remarks. `only` selects by name."""
+    """Predictions, a row per recording or table row, and notes. `only` selects rows by name."""
     about = Model.load(str(folder))
     facts = about.metadata or {}
     if facts.get("hpo_format", FORMAT) > FORMAT:

@@ -70,7 +70,7 @@ def _numbers(final: Final) -> dict[str, float]:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Notes the modules that the model's objects come from."""
+    """A pickler that records which modules the model's objects come from."""
 
     def __init__(self, file: Any) -> None:
         super().__init__(file)
@@ -85,7 +85,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _code(modules: Iterable[str], sources: Sequence[Path]) -> tuple[dict[str, bytes], set[str]]:
-    """The files to carry, by their place in the model's package, and the libraries they import."""
+    """The files to bundle, by their path in the model's package, and the libraries they import."""
     users = {file.resolve() for file in sources}
 
     def own(top: str) -> bool:
@@ -120,7 +120,7 @@ def _distributions(top: str) -> list[str]:
 
 @cache
 def _installed() -> dict[str, list[str]]:
-    """By top-level name, what pip could install again: nothing from a folder or a repository."""
+    """The distributions by top-level module, except those installed from a folder or repository."""
     found: dict[str, list[str]] = {}
     for about in metadata.distributions():
         # `packages_distributions` takes several times as long, and does not tell origins apart.

@@ -50,7 +50,7 @@ def _load_pyfunc(path: str) -> Served:
 
 
 def _carried(module: str) -> str:
-    """The name under which a module is found here."""
+    """The name to import a module by: that of the model's own copy, if it has one."""
     top = Path(__file__).with_name(module.partition(".")[0])
     if top.name == "hpo" and _same_is_installed():
         return module
@@ -59,7 +59,7 @@ def _carried(module: str) -> str:
 
 @cache
 def _same_is_installed() -> bool:
-    """An identical `hpo` has its kernels compiled, which takes seconds for each carried copy."""
+    """Whether an identical `hpo` is installed. Its compiled kernels save seconds for each model."""
     root = Path(__file__).parent
     # A package is compared before its modules, whose search imports it.
     for file in sorted(root.glob("hpo/**/*.py"), key=lambda f: (f.parent, f.stem != "__init__")):
@@ -89,7 +89,7 @@ class _Loader(SourceFileLoader):
 
 
 class _Finder:
-    """Makes the carried modules import each other, by the names they were written with."""
+    """An import hook that lets the model's own modules import each other by their usual names."""
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:

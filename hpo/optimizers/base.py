@@ -1,4 +1,4 @@
-"""What an algorithm is written against. It minimises in the cube [-1, 1]^D."""
+"""The base class of optimizers, and their state. They minimise in the cube [-1, 1]^D."""
 
 import copy
 import math
@@ -68,7 +68,7 @@ class Population:
 
 @dataclass(frozen=True, kw_only=True)
 class Optimizer(ABC):
-    """Subclass this as a frozen dataclass, whose fields are its settings, and write `iterate`."""
+    """An algorithm. Subclass it as a frozen dataclass of its settings, and write `iterate`."""
 
     size: int | None = None
     """The number of individuals. By default it follows from the budget and the dimension."""
@@ -88,7 +88,7 @@ class Optimizer(ABC):
         """One iteration: `tried = yield candidates`, once for each stage, and update `pop`."""
 
     def default_size(self, budget: int, dim: int) -> int:
-        """About as many individuals as iterations, up to the customary 30 in ten dimensions."""
+        """The population size: about the number of iterations, and at most 30 in ten dimensions."""
         return min(round(math.sqrt(budget)), 10 + 2 * dim)
 
     def resolved_size(self, budget: int, dim: int | None) -> int:

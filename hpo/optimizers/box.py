@@ -1,4 +1,4 @@
-"""From the cube to real bounds. Every driver uses this arithmetic, so their trials are equal."""
+"""Mapping between the cube and real bounds. Every driver uses it, so their trials are equal."""
 
 import numpy as np
 

@@ -24,9 +24,9 @@ class DE(Optimizer):
     """Differential evolution, rand/1/bin."""
 
     weight: float = 0.5
-    """F."""
+    """The differential weight, F."""
     crossover: float = 0.9
-    """CR."""
+    """The crossover probability, CR."""
     min_size: ClassVar[int] = 4
 
     def __post_init__(self) -> None:

@@ -61,7 +61,7 @@ def _tournament(f: Array, u: float, v: float) -> int:
 def _breed(
     x: Array, f: Array, p_c: float, p_m: float, eta_c: float, eta_m: float, u: Array, r: Array
 ) -> Array:
-    """r per coordinate: whether and which way to cross, u of (2), whether to mutate, u of (4)."""
+    """The children. Each coordinate's r decides crossing, u of (2), mutating and u of (4)."""
     y = np.empty(x.shape)
     for i in range(x.shape[0]):
         mother, father = _tournament(f, u[i, 0], u[i, 1]), _tournament(f, u[i, 2], u[i, 3])

@@ -23,7 +23,7 @@ from hpo.optimizers.stepper import Stepper
 if TYPE_CHECKING:
     from hpo.optimizers.surrogate import Surrogate
 
-DESIGN, FEWEST = 8, 3  # trials in a Latin hypercube, and results, before the model has the say
+DESIGN, FEWEST = 8, 3  # trials in a Latin hypercube, and results, before the model is used
 INNER = 0.8  # the share of each range that it spans: ranges are drawn with room to spare
 CANDIDATES = 300  # per trial, but from 5 to 60 times the algorithm's population
 BEST, LATEST = 96, 32  # the trials in the model. Their limit bounds the cost of a proposal
@@ -34,7 +34,7 @@ LATTICE = 2.0**30  # points are rounded to it, so that they survive the trip to 
 
 class Domain(NamedTuple):
     grid: Array
-    """As in a `Population`."""
+    """The distance between neighbouring values of each coordinate; 0 where it is continuous."""
     unordered: NDArray[np.bool_]
     snap: Callable[[Array], Array]
     """Gives all points that stand for one configuration the same coordinates."""
@@ -69,7 +69,7 @@ class View(NamedTuple):
     centre: Array
     half: Array
     free: NDArray[np.bool_]
-    """The other coordinates stay at the centre."""
+    """Which coordinates are searched. The others stay at the centre."""
     elite: Array
     model: "Surrogate"
 
@@ -80,7 +80,7 @@ class Guide:
         self._fit: tuple[bytes, Array] = (b"", np.empty(0))
 
     def propose(self, number: int, x: Array, f: Array) -> Array:
-        """`x` has the trials with the values `f`, then the running ones. NaN is an unused value."""
+        """The next point. `x` has the trials with values `f`, then running ones; NaN is unused."""
         rng, x = np.random.default_rng([self._seed, 0, number]), _rounded(x)
         # A trial that used no parameter, or failed on the way, rules out no other.
         ruled = np.isfinite(np.r_[f, np.full(len(x) - len(f), np.inf)]) & ~np.isnan(x).all(1)
@@ -97,7 +97,7 @@ class Guide:
     def _candidates(
         self, number: int, x: Array, f: Array, rng: np.random.Generator
     ) -> Iterator[Array]:
-        """Batches, each with its most promising rows first. A later one is a last resort."""
+        """Batches of candidate points, most promising first. Later batches are fallbacks."""
         dim = x.shape[1]
         if number < DESIGN or np.isfinite(f).sum() < FEWEST:
             design = np.random.default_rng([self._seed, 1, number // DESIGN])
@@ -115,7 +115,7 @@ class Guide:
         yield rng.uniform(-1, 1, (CANDIDATES, dim))
 
     def _wide(self, x: Array, f: Array) -> View:
-        """The whole cube, by the ranks of the best and the latest trials."""
+        """A view of the whole cube, modelled on the ranks of the best and the latest trials."""
         from hpo.optimizers import surrogate
 
         x, rows = self._filled(x), _best_and_latest(f[: _last_fit(len(f))])
@@ -129,7 +129,7 @@ class Guide:
         return View(0 * ones, ones, ones > 0, elite, model)
 
     def _near(self, x: Array, f: Array) -> View:
-        """A box around the best trial, by the values of its neighbours. It shrinks as they gather.
+        """A view of a box around the best trial, modelled on the values of its neighbours.
 
         Ranks alone turn a smooth minimum into a spike, which a model cannot locate. A choice on
         which all neighbours agree stays as it is, since they say nothing of the others.
@@ -138,7 +138,7 @@ class Guide:
 
         grid, unordered, _ = self._domain
         best = self._filled(x)[f.argmin()]
-        x = np.where(np.isnan(x) | np.isnan(x[f.argmin()]), best, x)  # what it did not use is moot
+        x = np.where(np.isnan(x) | np.isnan(x[f.argmin()]), best, x)  # unused values do not count
         gaps = np.where(unordered, x[: len(f)] != best, x[: len(f)] - best)
         distances = np.sqrt((gaps**2).mean(1))
         rows = distances.argsort(kind="stable")[: min(10 + 3 * len(best), BEST)]
@@ -153,12 +153,12 @@ class Guide:
         return View(centre, half, free, known[z.argsort(kind="stable")].clip(-1, 1), model)
 
     def _filled(self, x: Array) -> Array:
-        """Unused values are drawn at random, so that a model finds no effect of them."""
+        """`x` with its unused values drawn at random, so that a model finds no effect of them."""
         draws = np.random.default_rng([self._seed, 2]).uniform(-1, 1, x.shape)
         return np.where(np.isnan(x), self._domain.snap(draws), x) if np.isnan(x).any() else x
 
     def _search(self, algorithm: Optimizer, view: View, rng: np.random.Generator) -> Array:
-        """All that the algorithm proposes on the model, when it starts from the best trials."""
+        """Every point that the algorithm tries on the model, by expected improvement."""
         (centre, half, free, elite, model), (grid, _, snap) = view, self._domain
         size, seed = algorithm.resolved_size(CANDIDATES, len(grid)), int(rng.integers(2**63))
         budget = size + min(max(CANDIDATES, 5 * size), 60 * size)
@@ -182,7 +182,7 @@ def _best_and_latest(f: Array) -> Indices:
 
 
 def _last_fit(count: int) -> int:
-    """The kernel's settings change slowly, so they are fitted to the first so many results."""
+    """How many of the first results to fit the kernel to. It grows in steps, to save refits."""
     if count >= BEST + LATEST:
         return count - count % (LATEST // 2)
     at = FEWEST

@@ -46,7 +46,7 @@ class Guided(Optimizer):
 
 
 def population(x: Array, f: Array) -> Snapshot:
-    """What is recorded of a guided search after these trials: the best of them."""
+    """The population that is recorded for a guided search: its best trials so far."""
     best = np.argsort(f, kind="stable")[:GENERATION]
     return Snapshot(len(f) // GENERATION - 1, len(f), x[best], f[best], {})
 

@@ -37,7 +37,7 @@ class LSHADE(Optimizer):
     history: int = 6
     pbest: float = 0.11
     archive: float = 2.6
-    """Its capacity, in populations."""
+    """The archive's capacity, as a multiple of the population's size."""
     redraw: bool = False
     """Draw a coordinate that leaves the box afresh, as minionpy does, and not as the paper does."""
     min_size: ClassVar[int] = 4
@@ -96,7 +96,7 @@ def _breed(
     normal: Array,
     rates: Array,
 ) -> Array:
-    """A row of r: crossover's D numbers, then slot, F, pbest, a, b, forced j and archive place."""
+    """Trial vectors. A row of r: D for crossover, slot, F, pbest, a, b, forced j, archive row."""
     n, dim = x.shape
     y, lowest = np.empty((n, dim)), np.empty(len(history))
     for slot in range(len(history)):

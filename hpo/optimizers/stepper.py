@@ -58,9 +58,9 @@ class Stepper:
         )
         self.rng = np.random.default_rng(seed)
         self.evaluations = 0
-        """Told so far, which is also the number of the current batch's first trial."""
+        """How many values have been told, and so the number of the current batch's first trial."""
         self.failures = 0
-        """Values told as NaN."""
+        """How many of the values were NaN."""
         self.seconds = 0.0
         """Time spent in the algorithm, without compilation."""
         self.proposal = np.empty((0, dim))
@@ -95,9 +95,9 @@ class Stepper:
                 self.optimizer.iterate(self.pop, self.rng) if self._finished else self._start()
             )
             if not isinstance(self._steps, GeneratorType):
-                raise CandidateError(self._blame("returned from iterate, which must yield"))
+                raise CandidateError(self._message("returned from iterate, which must yield"))
             if self._advance(None):
-                raise CandidateError(self._blame("yielded no candidates in a whole iteration"))
+                raise CandidateError(self._message("yielded no candidates in a whole iteration"))
             self.seconds += perf_counter() - COMPILING.seconds - began
         return self._batch
 
@@ -168,13 +168,11 @@ class Stepper:
             try:
                 x = np.ascontiguousarray(proposal, dtype=float)
             except (TypeError, ValueError):
-                raise CandidateError(
-                    self._blame("yielded something that is not an array of numbers")
-                ) from None
+                what = "yielded something that is not an array of numbers"
+                raise CandidateError(self._message(what)) from None
             if x.ndim != 2 or x.shape[1] != self.dim:
-                raise CandidateError(
-                    self._blame(f"yielded shape {x.shape}; expected (n, {self.dim})")
-                )
+                what = f"yielded shape {x.shape}; expected (n, {self.dim})"
+                raise CandidateError(self._message(what))
             if len(x):
                 break
             tried = Tried(x, np.empty(0))
@@ -182,10 +180,10 @@ class Stepper:
         self.proposal, self._cut = x, len(x) > left
         self._batch = x = x[:left].copy() if self._cut else x.copy()
         if _clip(x):
-            raise NaNCandidateError(self._blame("yielded a candidate with NaN in it"))
+            raise NaNCandidateError(self._message("yielded a candidate with NaN in it"))
         return False
 
-    def _blame(self, what: str) -> str:
+    def _message(self, what: str) -> str:
         return f"{type(self.optimizer).__name__} {what}, after {self.evaluations} evaluations"
 
 

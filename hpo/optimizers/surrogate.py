@@ -46,7 +46,7 @@ def normal_scores(f: Array) -> Array:
 
 
 def damped(f: Array) -> Array:
-    """The values, with the worst pressed together so that no outlier sets the scale."""
+    """Standardised values, with the worst compressed so that no outlier sets the scale."""
     with np.errstate(all="ignore"):
         gaps = f - f.min()
         z = 1 - 1 / (1 + gaps / (3 * np.sort(gaps)[len(f) // 2]))
@@ -87,7 +87,7 @@ def fit(x: Array, z: Array, unordered: NDArray[np.bool_], length: float) -> Arra
 
 
 class Surrogate:
-    """Rows of `x` past those of `z` are still running. Near them, less is left to learn."""
+    """A fitted Gaussian process. Rows of `x` past `z` are running, and only lower the variance."""
 
     def __init__(self, x: Array, z: Array, unordered: NDArray[np.bool_], fitted: Array) -> None:
         self._unordered, self._known = unordered, Points.of(x, unordered)
@@ -97,7 +97,7 @@ class Surrogate:
         self._best = z.min()
 
     def predict(self, x: Array) -> tuple[Array, Array]:
-        """The mean and the standard deviation."""
+        """The predicted mean and standard deviation at each row."""
         v = self._kernel(Points.of(x, self._unordered)) @ self._root.T
         variance = self._amplitude + EFFECTS - np.einsum("ij,ij->i", v, v)
         mean = MEAN + v[:, : len(self._whitened)] @ self._whitened
@@ -115,7 +115,7 @@ class Surrogate:
 
 
 def _distances(a: Points, b: Points, weights: Array, unordered: NDArray[np.bool_]) -> Array:
-    """Scaled by √3, as Matérn 3/2 takes them. Different choices are half the cube apart."""
+    """Weighted pairwise distances, times √3 for Matérn 3/2. Different choices are 1 apart."""
     scaled = a.numbers * weights
     squares = (scaled * a.numbers).sum(1)[:, None] + b.numbers**2 @ weights
     squares -= 2 * scaled @ b.numbers.T

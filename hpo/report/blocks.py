@@ -36,7 +36,7 @@ class Table:
         formats: Mapping[str, str] | None = None,
         folded: bool = False,
     ) -> "Table":
-        """From rows by column name, without the columns that are empty throughout."""
+        """A table from rows keyed by column name, without the columns that are empty throughout."""
         names = dict.fromkeys(name for row in rows for name in row)
         columns = [name for name in names if any(cell(row.get(name)) != "–" for row in rows)]
         cells = [[row.get(name) for name in columns] for row in rows]

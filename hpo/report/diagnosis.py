@@ -60,7 +60,9 @@ class Predictions:
 
         scores = np.nan_to_num(self.probabilities)  # a fit that diverged
         present = np.unique(self.truth).tolist()
-        return {n: roc_curve(self.truth == n, scores[:, n])[:2] for n in present if present != [n]}
+        if len(present) < 2:
+            return {}
+        return {n: roc_curve(self.truth == n, scores[:, n])[:2] for n in present}
 
     def matrix(self) -> Canvas:
         shade = self.confusion / np.maximum(self.confusion.sum(axis=1, keepdims=True), 1)
@@ -74,11 +76,8 @@ class Predictions:
         return charts.lines(series, x, y)
 
     def table(self) -> Table:
-        hits, true, predicted = (
-            self.confusion.diagonal(),
-            self.confusion.sum(axis=1),
-            self.confusion.sum(axis=0),
-        )
+        hits = self.confusion.diagonal()
+        true, predicted = self.confusion.sum(axis=1), self.confusion.sum(axis=0)
         rows = [
             {
                 "class": name,
@@ -95,7 +94,7 @@ class Predictions:
 
 
 def training_curves(diagnostics: Diagnostics) -> dict[str, Canvas]:
-    """A chart per measure, which is a name's last word: `loss` goes with `validation_loss`."""
+    """A chart per measure. A name's last word is its measure, as in `validation_loss`."""
     groups: dict[str, list[charts.Line]] = {}
     for name, values in diagnostics.get("history", {}).items():
         if len(values):

@@ -45,7 +45,7 @@ def csv_text(columns: Iterable[object], rows: Iterable[Iterable[object]]) -> str
 
 
 def spreadsheet_safe(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    """The value as a CSV cell. Text that looks like a formula gets a leading apostrophe."""
     if isinstance(value, str):
         return "'" + value if re.match(r"\s*[-=+@]|[\t\r]", value) else value
     return None if value != value else value

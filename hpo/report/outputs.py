@@ -40,7 +40,7 @@ def _summary(summary: pd.DataFrame) -> str:
 
 
 def _trials(results: Results) -> bytes:
-    """A Parquet column has one type, so choices such as [auto, 0.5] or [null, 3] become text."""
+    """All trials as Parquet. A column of mixed types, such as [auto, 0.5], becomes text."""
     tables, texts = [record.trace.trials for record in results.records], {}
     with_objects = {name for table in tables for name in table if table[name].dtype == object}
     for name in with_objects.union(results.trials.select_dtypes(object, exclude="str")):
@@ -55,16 +55,17 @@ def _trials(results: Results) -> bytes:
 def _paper(results: Results, sections: Sequence[Section]) -> Iterator[tuple[str, str | bytes]]:
     from hpo.report.plots.pdf import pdf
 
-    contents: list[tuple[Section, list[tuple[str, Figure | Table]]]] = []
+    contents = []
     taken: set[str] = set()
     for section in sections:
-        contents.append((section, []))
+        named: list[tuple[str, Figure | Table]] = []
+        contents.append((section, named))
         for block in section.blocks:
             if isinstance(block, str):
                 continue
             titles = [section.title, block.title] if section.problem else [block.title]
             name = _file_name(titles, taken)
-            contents[-1][1].append((name, block))
+            named.append((name, block))
             if isinstance(block, Figure):
                 yield f"figures/{name}.pdf", pdf(block.canvas)
             else:
@@ -74,10 +75,11 @@ def _paper(results: Results, sections: Sequence[Section]) -> Iterator[tuple[str,
 
 
 def _file_name(titles: Sequence[str], taken: set[str]) -> str:
-    """Letters, digits and hyphens only, so that no name is a path or means anything to LaTeX."""
+    """A file name not yet `taken`, of letters, digits and hyphens, safe in paths and in LaTeX."""
     stem = "-".join(re.findall(r"[a-z0-9]+", " ".join(title[:60] for title in titles).lower()))
     name, copy = stem, 1
     while name in taken:
-        name = f"{stem}-{(copy := copy + 1)}"
+        copy += 1
+        name = f"{stem}-{copy}"
     taken.add(name)
     return name

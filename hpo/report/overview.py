@@ -36,15 +36,15 @@ def _ranking_table(comparison: Comparison) -> Table:
     low, high = statistics.interval(comparison.ranks, np.mean)
     first, rows = comparison.order[0], []
     for row in comparison.order:
-        rows.append(
-            {
-                "optimizer": comparison.optimizers[row],
-                "mean rank": comparison.ranks[row].mean(),
-                "95% from": low[row],
-                "95% to": high[row],
-            }
-            | ({} if row == first else comparison.duel(row, first))
-        )
+        cells = {
+            "optimizer": comparison.optimizers[row],
+            "mean rank": comparison.ranks[row].mean(),
+            "95% from": low[row],
+            "95% to": high[row],
+        }
+        if row != first:
+            cells |= comparison.duel(row, first)
+        rows.append(cells)
     caption = (
         f"Over {count(len(comparison.ranked), 'problem')} and "
         f"{count(len(comparison.seeds), 'seed')}, at equal evaluations; rank 1 is best. The other "

@@ -15,22 +15,22 @@ from hpo.text import count
 
 
 def pens(comparison: Comparison) -> dict[str, Pen]:
-    """By the experiment's order, so that an optimizer keeps its look as results come in."""
-    searches = {name: Pen.nth(n) for n, name in enumerate(comparison.optimizers)}
-    references = [name for name in by_optimizer(comparison.records) if name not in searches]
-    return searches | {
-        k: Pen("#7d8590", (4.0, 3.0), Pen.nth(n).marker) for n, k in enumerate(references)
-    }
+    """Each optimizer's line style, by the experiment's order, so it stays as results come in."""
+    styles = {name: Pen.nth(n) for n, name in enumerate(comparison.optimizers)}
+    references = [name for name in by_optimizer(comparison.records) if name not in styles]
+    for n, name in enumerate(references):
+        styles[name] = Pen("#7d8590", (4.0, 3.0), Pen.nth(n).marker)
+    return styles
 
 
 def sections(results: Results) -> list[Section]:
     comparison = compare(results)
-    looks = pens(comparison)
+    styles = pens(comparison)
     found = [
-        Section("Overall", [*overview.ranking(comparison, looks), *published.score(results)]),
-        Section("Across problems", list(overview.across_problems(comparison, looks))),
+        Section("Overall", [*overview.ranking(comparison, styles), *published.score(results)]),
+        Section("Across problems", list(overview.across_problems(comparison, styles))),
         Section("Fairness", list(fairness.blocks(comparison))),
-        *(Section(s.label, list(problem.blocks(s, looks)), True) for s in comparison.standings),
+        *(Section(s.label, list(problem.blocks(s, styles)), True) for s in comparison.standings),
     ]
     return [section for section in found if section.blocks]
 
@@ -59,7 +59,7 @@ def html(results: Results, sections: Sequence[Section]) -> str:
 def latex(
     results: Results, contents: Sequence[tuple[Section, Sequence[tuple[str, Figure | Table]]]]
 ) -> str:
-    """A document that takes in each table and figure from its file, by the name given with it."""
+    """A LaTeX document that includes each table and figure from the file of the given name."""
     templates = _templates(autoescape=False)
     templates.filters["tex"] = export.latex_text
     return templates.get_template("all.tex.jinja").render(

@@ -8,7 +8,6 @@ from hpo.analysis import statistics
 from hpo.analysis.importance import importance
 from hpo.analysis.ranking import DUEL_FORMATS, Comparison
 from hpo.analysis.standing import Standing, by_optimizer
-from hpo.records import Record
 from hpo.report import diagnosis, published
 from hpo.report.blocks import Block, Figure, Table
 from hpo.report.plots import charts
@@ -55,11 +54,11 @@ def _results_table(standing: Standing) -> Table:
             rows[names[row]] |= {"95% from": low[row], "95% to": high[row]}
     if len(order) > 1:
         caption += f" Wins, ties, losses, effect and p are against {names[order[0]]}, by seed."
+        alone = Comparison(standing.records, [standing])
         for row in order:
             rows[names[row]]["mean rank"] = standing.ranks[row].mean()
-        alone = Comparison(standing.records, [standing])
-        for row in order[1:]:
-            rows[names[row]] |= alone.duel(row, order[0])
+            if row != order[0]:
+                rows[names[row]] |= alone.duel(row, order[0])
     if standing.references:
         caption += f" For reference, and not ranked: {listed(list(standing.references))}."
     medians = [float(statistics.quantiles(values, 0.5)) for values in standing.samples.values()]
@@ -127,9 +126,8 @@ def _importance(standing: Standing) -> Iterator[Figure]:
         )
         if any(record.trace.counts.pruned for record in standing.records):
             caption += " Pruned trials rank last."
-        yield Figure(
-            "Parameter importance", caption, charts.bars(found.shares, "share of variance")
-        )
+        canvas = charts.bars(found.shares, "share of variance")
+        yield Figure("Parameter importance", caption, canvas)
 
 
 def _best_settings(standing: Standing) -> Iterator[Table]:
@@ -150,7 +148,7 @@ def _best_settings(standing: Standing) -> Iterator[Table]:
 
 
 def _cells(params: Mapping[str, object], names: list[str]) -> list[object]:
-    """None as a chosen value is not the same as a parameter that was inactive."""
+    """The parameters as table cells: "None" for a chosen None, and empty for an inactive one."""
     return ["None" if params.get(name, "") is None else params.get(name) for name in names]
 
 
@@ -183,12 +181,11 @@ def _final_metrics(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Bloc
 
 
 def _typical_model(standing: Standing) -> Iterator[Block]:
-    """The median study of the optimizer in first place. Test scores do not enter the choice."""
+    """Diagnostics of the leading optimizer's median study, chosen without its test scores."""
     groups = by_optimizer(record for record in standing.records if record.diagnostics)
-    records: list[Record] = next(
-        (groups[k] for k in (*standing.samples, *groups) if k in groups), []
-    )
-    if records:
+    if groups:
+        leader = next(name for name in (*standing.samples, *groups) if name in groups)
+        records = groups[leader]
         record = sorted(records, key=standing.final)[len(records) // 2]
         yield (
             f"Below is one final model: that of {record.study.optimizer} with seed "

@@ -35,7 +35,7 @@ def _entrants() -> pd.DataFrame:
 
 
 def score(results: Results) -> Iterator[Table]:
-    """Only where several optimizers have run at the competition's budgets."""
+    """The competition's score table, if several optimizers have run at its budgets."""
     if {record.study.budget for record in results.records}.isdisjoint(_entrants()["max_evals"]):
         return
     from hpo.benchmarks import protocol  # slow to import, since it brings Optuna

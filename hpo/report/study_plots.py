@@ -16,7 +16,7 @@ _MOST_SNAPSHOTS = 32
 
 
 def draw(record: Record, info: ProblemInfo) -> dict[str, bytes]:
-    """By file name. A plot is left out if the study has nothing to show in it."""
+    """The study's plots as SVG, by file name. A plot with nothing to show is left out."""
     plots: dict[str, Canvas] = {}
     end = max(record.trace.counts.evaluations, 1)
     spent, best = info.goal.curve(record.trace.trials)
@@ -37,7 +37,7 @@ def draw(record: Record, info: ProblemInfo) -> dict[str, bytes]:
 
 
 def evaluations_axis(end: int) -> Axis:
-    """Logarithmic for long studies, whose populations are kept at logarithmic checkpoints."""
+    """The axis of evaluations: logarithmic for long studies, as their checkpoints are."""
     if end > 2000:
         return Axis("evaluations", 10, end, log=True)
     return Axis("evaluations", 0, end, whole=True)

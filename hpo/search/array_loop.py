@@ -30,16 +30,16 @@ class Result:
 
     best_value: float
     best_x: Array
-    """Both are NaN if every evaluation was."""
+    """The best point. It and `best_value` are NaN if every evaluation was."""
     counts: Counts
     settings: dict[str, Any]
-    """The optimizer's, with the size that was used."""
+    """The optimizer's settings, with the size that was used."""
     numbers: Indices = field(repr=False)
     """The kept evaluations, counted from 0: all of them, or else each improvement."""
     x: Array = field(repr=False)
     values: Array = field(repr=False)
     populations: list[Snapshot] = field(repr=False)
-    """After every iteration, or else after the first to end at or past each checkpoint."""
+    """The population after each iteration, or else after the first to reach each checkpoint."""
 
     @property
     def evaluations(self) -> int:
@@ -128,13 +128,13 @@ class Log:
         self._parts: list[tuple[Indices, Array, Array]] = []
 
     def add(self, first: int, x: Array, values: Array) -> None:
-        """`first` is the number of the batch's first evaluation. `x` is kept, not copied."""
+        """Add a batch whose first evaluation has the number `first`. `x` is kept, not copied."""
         self._parts.append((np.arange(first, first + len(x)), x, values.copy()))
         if len(self._parts) > 256 and not self._keep_all:
             self._parts = [self.table()]
 
     def table(self) -> tuple[Indices, Array, Array]:
-        """Numbers, points and values."""
+        """The numbers, points and values of the kept evaluations."""
         numbers, x, values = (np.concatenate(part) for part in zip(*self._parts, strict=True))
         if self._keep_all:
             return numbers, x, values

@@ -131,11 +131,8 @@ def _no_hidden_state(optimizer: Optimizer) -> None:
 
 
 def _resumes(optimizer: Optimizer) -> None:
-    stepper, f, resumed = (
-        Stepper(copy.deepcopy(optimizer), DIM, _budget(optimizer), seed=0),
-        _sphere(0.8, 0),
-        [],
-    )
+    stepper = Stepper(copy.deepcopy(optimizer), DIM, _budget(optimizer), seed=0)
+    f, resumed = _sphere(0.8, 0), []
     while not stepper.done:
         stepper.ask()
         stepper = stepper.fork()
@@ -250,7 +247,7 @@ def _same(first: list[Array], second: list[Array]) -> bool:
 
 
 def _repeats(optimizer: Optimizer) -> bool:
-    """If not, a difference between two searches is `repeatable`'s to report."""
+    """Whether one seed gives the same search twice. If not, only `repeatable` should say so."""
     return _same(_trials(copy.deepcopy(optimizer)), _trials(copy.deepcopy(optimizer)))
 
 

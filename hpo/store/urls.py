@@ -1,4 +1,4 @@
-"""Passwords in URLs are used to connect, and go nowhere else."""
+"""Checking database and server URLs, and keeping their passwords out of files and messages."""
 
 import os
 import re
@@ -8,7 +8,6 @@ from hpo.errors import InputError
 
 _IN_AUTHORITY = re.compile(r"^(\w[\w+.-]*://[^:/]*):(.*)@")
 _IN_QUERY = re.compile(r"(?<=[?&])\w*(?:password|pwd|token|secret)=([^&]*)&?", re.IGNORECASE)
-
 
 NOWHERE = "none"
 
@@ -21,7 +20,7 @@ def check(tracking_uri: str | None, storage: str | None) -> None:
 
 
 def anchored(url: str) -> str:
-    """A relative SQLite path would name another database from another directory."""
+    """The URL with a relative SQLite path made absolute, so that it works from any directory."""
     return re.sub(r"^sqlite:///(?!/)", lambda _: f"sqlite:///{quote(os.getcwd())}/", url)
 
 

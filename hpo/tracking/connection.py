@@ -21,7 +21,7 @@ _PAGE = 5000
 
 
 class Connection:
-    """`uri` is None for the embedded store in the folder `out`."""
+    """An MLflow client for `uri` or, if that is None, for the embedded store in `out`."""
 
     def __init__(self, uri: str | None, out: Path) -> None:
         # The defaults block for four minutes against a dead server. Callers retry by themselves.
@@ -52,7 +52,7 @@ class Connection:
         return self.client.create_experiment(name, artifacts, CLASSIC_EXPERIMENT)
 
     def runs(self, experiment: str, tag: str, value: str) -> Iterator[Run]:
-        """`value` is one of our own ids, never the user's text."""
+        """The runs whose `tag` is `value`. It is not escaped, so it must never be a user's text."""
         token = None
         while True:
             page = self.client.search_runs(
@@ -66,15 +66,15 @@ class Connection:
         return studies_page(self._server or f"http://127.0.0.1:{UI_PORT}", experiment)
 
     def optimize(self) -> None:
-        """Without statistics, SQLite takes seconds to sort runs by a metric."""
+        """Update SQLite's statistics, without which sorting runs by a metric takes seconds."""
         if self._database:
             with closing(sqlite3.connect(self._database, timeout=20)) as database:
                 database.executescript("PRAGMA analysis_limit=1000; ANALYZE")
 
 
 def _embedded(database: Path) -> str:
-    if not sqlalchemy.event.contains(sqlalchemy.Engine, "connect", _relax):
-        sqlalchemy.event.listen(sqlalchemy.Engine, "connect", _relax)
+    if not sqlalchemy.event.contains(sqlalchemy.Engine, "connect", _sync_less):
+        sqlalchemy.event.listen(sqlalchemy.Engine, "connect", _sync_less)
     with FileLock(database.with_name(f".{DATABASE}.lock")):
         if not database.exists():
             # Built aside: a kill halfway through MLflow's migrations would leave it unusable.
@@ -88,8 +88,8 @@ def _embedded(database: Path) -> str:
     return sqlite_uri(database)
 
 
-def _relax(connection: Any, _: Any) -> None:
-    """A power cut may lose the last commits, which `hpo sync` writes again."""
+def _sync_less(connection: Any, _: Any) -> None:
+    """Flush the embedded store to disk less often. `hpo sync` rewrites what a power cut loses."""
     if isinstance(connection, sqlite3.Connection):
         name = connection.execute("PRAGMA database_list").fetchone()[2]
         if name.endswith((DATABASE, f"{DATABASE}.partial")):
@@ -97,7 +97,7 @@ def _relax(connection: Any, _: Any) -> None:
 
 
 def _credentials_to_environment(uri: str) -> str:
-    """MLflow repeats its URI in errors and in the artifact locations that it hands out."""
+    """Move the URI's user and password to the environment, as MLflow prints and stores the URI."""
     parts = urlsplit(uri)
     if parts.username:
         os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts.username)

@@ -1,4 +1,4 @@
-"""MLflow's keys allow few characters, but users' names can be anything."""
+"""Turning users' names into MLflow keys, which allow few characters."""
 
 import re
 import zlib
@@ -27,7 +27,7 @@ def rekeyed(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def texts(values: Mapping[str, Any]) -> dict[str, str]:
-    """As params or tags."""
+    """The values as MLflow params or tags: with safe keys, and as text of limited length."""
     return {key: str(value)[:MAX_TEXT] for key, value in rekeyed(values).items()}
 
 

@@ -21,7 +21,7 @@ _HOST = "127.0.0.1"
 
 
 @dataclass
-class Served:
+class Server:
     process: "subprocess.Popen[bytes]"
     port: int
 
@@ -41,8 +41,8 @@ class Served:
 
 
 @contextmanager
-def serve(out: Path, port: int) -> Iterator[Served]:
-    """Yields once the server answers."""
+def serve(out: Path, port: int) -> Iterator[Server]:
+    """Run MLflow's server over the store in `out` for the block, which starts once it answers."""
     try:
         socket.create_server((_HOST, port)).close()
     except (OSError, OverflowError) as error:
@@ -57,16 +57,16 @@ def serve(out: Path, port: int) -> Iterator[Served]:
         process = subprocess.Popen(
             command, env=environment, cwd=out, stdout=file, stderr=file, process_group=0
         )
-    served = Served(process, port)
+    server = Server(process, port)
     try:
         while process.poll() is None:
             with suppress(OSError):
-                served.get("/health")
+                server.get("/health")
                 break
             time.sleep(0.1)
         else:
             raise HpoError(f"MLflow's server did not start. See {log}")
-        yield served
+        yield server
     finally:
         # The server proper is a child of the process that we started.
         with suppress(ProcessLookupError):

@@ -19,10 +19,10 @@ _HELPERS = min((os.cpu_count() or 1) - 1, 3)
 
 
 class Missing(Protocol):
-    """A run that any process can write."""
+    """A run that MLflow does not have yet. Any process can write it."""
 
     cost: int
-    """In trials."""
+    """The work of writing it, counted in trials."""
 
     def write(self, connection: Connection) -> None: ...
 
@@ -33,16 +33,16 @@ class Writers:
         self._pool: ProcessPoolExecutor | None = None
 
     def write(self, runs: Sequence[Missing]) -> Generator[int, None, None]:
-        """Yields how many were written since the last time."""
+        """Write the runs, yielding now and then how many more have been written."""
         if self._pool is None and _HELPERS and sum(run.cost for run in runs) > _BACKLOG:
             spawn = multiprocessing.get_context("spawn")
-            self._pool = ProcessPoolExecutor(_HELPERS, spawn, _become_helper)
+            self._pool = ProcessPoolExecutor(_HELPERS, spawn, _start_helper)
         chunks = [runs[n : n + _CHUNK] for n in range(0, len(runs), _CHUNK)][::-1]
         given: set[Future[int]] = set()
         try:
             while chunks or given:
                 while self._pool and len(chunks) > 1 and len(given) < 2 * _HELPERS:
-                    given.add(self._pool.submit(_help, *self._connection.place, chunks.pop()))
+                    given.add(self._pool.submit(_write_to, *self._connection.place, chunks.pop()))
                 if chunks:
                     yield _write(self._connection, chunks.pop())
                 done, given = wait(given, 0 if chunks else None, FIRST_COMPLETED)
@@ -67,11 +67,11 @@ def _write(connection: Connection, runs: Sequence[Missing]) -> int:
 _connect = cache(Connection)
 
 
-def _help(uri: str | None, out: Path, runs: Sequence[Missing]) -> int:
+def _write_to(uri: str | None, out: Path, runs: Sequence[Missing]) -> int:
     return _write(_connect(uri, out), runs)
 
 
-def _become_helper() -> None:
+def _start_helper() -> None:
     logging.disable()
     collect_seldom()
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -47,7 +47,7 @@ class Axis:
         return cls(title, low - margin if low < 0 else max(low - margin, 0), high + margin)
 
     def share(self, values: ArrayLike) -> NDArray[Any]:
-        """From 0 at `low` to 1 at `high`. Values beyond the ends are put on them."""
+        """The values' positions, from 0 at `low` to 1 at `high`, clipped to that range."""
         inside = np.minimum(np.maximum(values, self.low), self.high)
         if self.log:
             return (np.log10(inside) - log10(self.low)) / (log10(self.high) - log10(self.low))
@@ -55,7 +55,7 @@ class Axis:
 
     @cached_property
     def ticks(self) -> list[tuple[float, str]]:
-        """Shares of the axis with their labels."""
+        """Each tick's position, from 0 to 1, and its label."""
         if self.log:
             first, last = ceil(log10(self.low)), floor(log10(self.high))
             stride = max(ceil((last - first + 1) / 7), 1)
@@ -63,12 +63,12 @@ class Axis:
             factors = (1, 3) if len(powers) < 3 else (1,)
             values = [f * 10.0**n for n in (first - stride, *powers) for f in factors]
         else:
-            rough = max((self.high - self.low) / 7, self.whole)
+            rough = max((self.high - self.low) / 7, 1 if self.whole else 0)
             unit = 10.0 ** floor(log10(rough))
             step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
             values = [n * step for n in range(floor(self.low / step), ceil(self.high / step) + 1)]
         values = [value for value in values if self.low <= value <= self.high]
-        digits = digits_to_tell_apart(values) if not self.log else 4
+        digits = 4 if self.log else digits_to_tell_apart(values)
         labels = [number(value, digits) for value in values]
         if self.log and values and max(values) >= 1e6:
             labels = [f"{value:.0e}".replace("e+0", "e").replace("e+", "e") for value in values]

@@ -31,7 +31,7 @@ class Pen(NamedTuple):
 
     @classmethod
     def nth(cls, n: int) -> "Pen":
-        """Seven colours can be told apart. Beyond them, dashes and markers do the work."""
+        """The style of the nth series. After seven colours, dashes and markers tell them apart."""
         dash = _DASHES[n // len(COLOURS) % len(_DASHES)]
         return cls(COLOURS[n % len(COLOURS)], dash, n % len(_MARKERS))
 
@@ -69,7 +69,7 @@ class Canvas:
     groups: list[tuple[str, Sequence[Shape | Label]]] = field(default_factory=list)
 
     def add(self, *items: Shape | Label, name: str = "") -> None:
-        """In a browser, pointing at a named group shows its name and fades the other groups."""
+        """Add a group of items. In a browser, pointing at a named one fades the others."""
         self.groups.append((name, items))
 
     def svg(self) -> str:
@@ -91,7 +91,7 @@ def box(left: float, top: float, right: float, bottom: float) -> Path:
 
 
 def markers(pen: Pen, points: Sequence[tuple[float, float]], radius: float = 3.5) -> Shape:
-    """Pens with a dash have hollow markers."""
+    """The pen's marker at each point. A dashed pen's markers are hollow."""
     corners, turn, scale = _MARKERS[pen.marker]
     angles = [2 * pi * (turn + n / corners) for n in range(corners + 1)]
     outline = [(radius * scale * cos(a), radius * scale * sin(a)) for a in angles]
@@ -100,7 +100,7 @@ def markers(pen: Pen, points: Sequence[tuple[float, float]], radius: float = 3.5
 
 
 def text_width(text: str, size: float = FONT_SIZE) -> float:
-    """A slight overestimate for Helvetica."""
+    """The text's width in pixels, slightly overestimated for Helvetica."""
     return size * sum(
         0.33 if c in " ijlftrI.,:;()[]/-'" else 1.0 if c in "mwMW%@…" or c > "\u2e7f"
         else 0.72 if c.isupper() else 0.58
@@ -109,7 +109,7 @@ def text_width(text: str, size: float = FONT_SIZE) -> float:
 
 
 def printable(text: str) -> str:
-    """Without line breaks and the control characters that XML forbids."""
+    """The text with spaces in place of line breaks and the control characters that XML forbids."""
     return re.sub("[\x00-\x1f\x7f\ufffe\uffff]", " ", text)
 
 

@@ -42,7 +42,7 @@ class Line:
 def lines(
     series: Sequence[Line], x: Axis, y: Axis, steps: bool = False, downward: bool = False
 ) -> Canvas:
-    """Lines with their names at the right, in the order in which they end, for a legend."""
+    """A line chart. The legend at the right names the lines in the order in which they end."""
     labels, width = fitted([line.name for line in series])
     left = 28 + max((text_width(text, 11) for _, text in y.ticks), default=0)
     height, legend = max(300, 20 * len(series) + 80), width + 52 if width else 24
@@ -65,26 +65,28 @@ def lines(
     for line, on in zip(series, shown, strict=True):
         if line.band is not None and on.any():
             low, high = (path(line.x[on], edge[on]) for edge in line.band)
-            outline, opacity = _flat(np.vstack([low, high[::-1]])), min(0.16, 0.6 / len(series))
+            outline, opacity = (
+                _simplified(np.vstack([low, high[::-1]])),
+                min(0.16, 0.6 / len(series)),
+            )
             frame.canvas.add(Shape([outline], fill=line.pen.colour, opacity=opacity))
     ends = [points[-1, 1] if len(points) else frame.top for points in paths]
     places = _spread(ends, frame.top, frame.bottom - 2)
     for line, label, points, place in zip(series, labels, paths, places, strict=True):
         pen, items = line.pen, list[Shape | Label]()
         if len(points):
-            items.append(Shape([_flat(points)], pen.colour, width=1.7, dash=pen.dash))
+            items.append(Shape([_simplified(points)], pen.colour, width=1.7, dash=pen.dash))
             items.append(markers(pen, [points[-1].tolist()], 2.6))
         if label:
-            items.append(
-                Shape([(right + 14, place, right + 42, place)], pen.colour, None, 1.7, pen.dash)
-            )
+            sample = (right + 14, place, right + 42, place)
+            items.append(Shape([sample], pen.colour, width=1.7, dash=pen.dash))
             items += [markers(pen, [(right + 28, place)], 3), Label(right + 47, place, label)]
         frame.canvas.add(*items, name=line.name)
     return frame.canvas
 
 
-def _flat(points: Array) -> Path:
-    """Without the inner points of level stretches, which are most of a convergence curve."""
+def _simplified(points: Array) -> Path:
+    """The points as a path, without the inner points of horizontal stretches."""
     keep = np.ones(len(points), dtype=bool)
     keep[1:-1] = (points[1:-1, 1] != points[:-2, 1]) | (points[1:-1, 1] != points[2:, 1])
     keep[1:-1] |= (points[1:-1, 0] - points[:-2, 0]) * (points[2:, 0] - points[1:-1, 0]) <= 0
@@ -92,7 +94,7 @@ def _flat(points: Array) -> Path:
 
 
 def _spread(wanted: Sequence[float], top: float, bottom: float) -> list[float]:
-    """Heights near the wanted ones, in the same order, a line of text apart."""
+    """Heights for labels: near the wanted ones, in the same order, a line of text apart."""
     order, places = sorted(range(len(wanted)), key=wanted.__getitem__), list(wanted)
     for above, below in pairwise(order):
         places[below] = max(places[below], places[above] + _LINE_HEIGHT)
@@ -102,19 +104,19 @@ def _spread(wanted: Sequence[float], top: float, bottom: float) -> list[float]:
 
 
 def boxes(samples: Mapping[str, Array], pens: Mapping[str, Pen], title: str) -> Canvas:
-    """Quartiles, whiskers of up to 1.5 times the box, and a dot per value."""
+    """A box plot, with whiskers of up to 1.5 times the box and a dot per value."""
     axis = Axis.around(title, np.concatenate(list(samples.values())))
     frame, heights = rows_frame(list(samples), axis)
     for (name, values), y in zip(samples.items(), heights, strict=True):
         colour, items = pens[name].colour, list[Shape | Label]()
         # An infinite value counts in the quartiles, at the axis's end.
-        values, finite = np.clip(values, axis.low * (not axis.zero), axis.high), np.isfinite(values)
+        finite = np.isfinite(values)
+        values = np.clip(values, 0 if axis.zero else axis.low, axis.high)
         if finite.any():
             q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
             near = values[(values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1))]
-            a, b, c, d, e = frame.x(
-                axis.share([near.min(initial=q1), q1, median, q3, near.max(initial=q3)])
-            )
+            lowest, highest = near.min(initial=q1), near.max(initial=q3)
+            a, b, c, d, e = frame.x(axis.share([lowest, q1, median, q3, highest]))
             xs = frame.x(axis.share(values[finite])).tolist()
             dots = [(x, y + 9 * ((n * 0.618 + 0.5) % 1 - 0.5)) for n, x in enumerate(xs)]
             items += [
@@ -130,7 +132,7 @@ def boxes(samples: Mapping[str, Array], pens: Mapping[str, Pen], title: str) -> 
 
 
 def bars(values: Mapping[str, float], title: str, most: int = 20) -> Canvas:
-    """The largest values, from the top."""
+    """A bar chart of the `most` largest values, with the largest at the top."""
     finite = [name for name in values if np.isfinite(values[name])]
     names = sorted(finite, key=lambda name: -values[name])[:most]
     axis = Axis.around(title, [0, *(values[name] for name in names)], may_log=False)
@@ -147,7 +149,7 @@ def bars(values: Mapping[str, float], title: str, most: int = 20) -> Canvas:
 def dumbbells(
     pairs: Mapping[str, Sequence[float]], pens: Mapping[str, Pen], ends: Sequence[str], title: str
 ) -> Canvas:
-    """Two values per row: a hollow marker for the first of `ends`, a filled one for the second."""
+    """A chart of two linked values per row: the first of `ends` hollow, the second filled."""
     axis = Axis.around(title, list(pairs.values()), may_log=False)
     frame, heights = rows_frame(list(pairs), axis, head=26)
 
@@ -172,7 +174,7 @@ def heatmap(
     texts: Sequence[Sequence[str]],
     titles: tuple[str, str] = ("", ""),
 ) -> Canvas:
-    """Cells from white (shade 0) to dark blue (1). `titles` name the rows and the columns."""
+    """A heat map from white (shade 0) to dark blue (1). `titles` name the rows and the columns."""
     (row_labels, left), (column_labels, widest) = fitted(rows), fitted(columns)
     left += 30
     wide = min(max((WIDTH - left - 10) / len(columns), 30), 84)
@@ -186,11 +188,10 @@ def heatmap(
         Label(10, bottom / 2, titles[0], "middle", angle=90),
         Label((left + right) / 2, foot + 8, titles[1], "middle"),
     )
+    anchor: Anchor = "end" if slanted else "middle"
     for column, label in enumerate(column_labels):
-        anchor: Anchor = "end" if slanted else "middle"
-        canvas.add(
-            Label(left + wide * (column + 0.5), bottom + 11, label, anchor, angle=45 * slanted)
-        )
+        x = left + wide * (column + 0.5)
+        canvas.add(Label(x, bottom + 11, label, anchor, angle=45 if slanted else 0))
     for row, label in enumerate(row_labels):
         y = 6 + high * row
         canvas.add(Label(left - 6, y + high / 2, label, "end"))
@@ -208,7 +209,7 @@ def heatmap(
 
 
 def scatter(points: Array, groups: Array, names: Sequence[str]) -> Canvas:
-    """Points without axes, marked by group."""
+    """A scatter plot without axes, with a marker for each group."""
     labels, width = fitted(names)
     height = max(300, _LINE_HEIGHT * len(names) + 20)
     frame = Frame(Canvas(WIDTH, height), 4, 4, WIDTH - width - 36, height - 4)
