@@ -16,7 +16,7 @@ pytest: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 # The comparisons with the alternatives. Choose among them as in `make bench BENCH=lshade`.
-BENCH ?= overhead mealpy_peer lshade sampler_cost auto_cost \
+BENCH ?= overhead isolation mealpy_peer lshade sampler_cost auto_cost \
 	neural_training npc_simulation signals hkelm loading
 
 bench: install

@@ -1,13 +1,26 @@
 """A study's trials, which of them its search has been shown, and the space learned from them."""
 
 from heapq import heappop, heappush
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hpo.goal import Goal
 from hpo.trial import Space, Trial
+from hpo.workload import Params
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
+
+# By a parameter's name: the other parameters that it depends on, and their values that activate it.
+Conditions = dict[str, dict[str, list[Any]]]
+
+
+def active(params: Params, conditions: Conditions) -> Params:
+    """The parameters whose conditions hold. A condition comes after those that it depends on."""
+    params = dict(params)
+    for name, condition in conditions.items():
+        if not all(other in params and params[other] in condition[other] for other in condition):
+            params.pop(name, None)
+    return params
 
 
 class History:
@@ -16,7 +29,10 @@ class History:
     With `learns`, parameters that are not in `declared` join the space as the search sees them.
     """
 
-    def __init__(self, goal: Goal, declared: Space, learns: bool) -> None:
+    def __init__(
+        self, goal: Goal, declared: Space, learns: bool, conditions: Conditions | None = None
+    ) -> None:
+        self.conditions = conditions or {}
         self.goal, self.declared, self._learns = goal, declared, learns
         self.space = declared
         """Replaced when it grows, never changed in place."""

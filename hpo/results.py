@@ -1,5 +1,6 @@
 """The results of an experiment, as `hpo.run` returns them and the report reads them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -25,6 +26,8 @@ class Results:
     versions: Mapping[str, str] = field(default_factory=dict)
     mlflow_url: str | None = None
     """Set by a run that brought MLflow up to date: the page that lists the studies."""
+    failures: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Set by a run: how many trials failed, by problem and by the error in one line."""
 
     @cached_property
     def summary(self) -> pd.DataFrame:

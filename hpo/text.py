@@ -53,3 +53,9 @@ def shortened(name: str, limit: int) -> str:
     if len(name) <= limit:
         return name
     return f"{name[: (limit - 1) // 2]}…{name[len(name) - limit // 2 :]}"
+
+
+def headline(error: str) -> str:
+    """An error's type and first line, from its traceback. Any other text gives its first line."""
+    lines = error.rpartition("Traceback (most recent call last):")[2].splitlines()
+    return next((line for line in lines if line and not line[0].isspace()), error.strip())[:300]

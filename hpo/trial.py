@@ -28,7 +28,7 @@ class Trial:
     reports: Mapping[int, float] = field(default_factory=dict)
     """The intermediate values that it reported, by step."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
-    """The user attributes that the objective set."""
+    """The user attributes that the objective set, and the other entries of a dict result."""
     pruner_state: Mapping[str, Any] = field(default_factory=dict)
     """What its pruner noted on it, as Optuna's system attributes."""
     started: float = 0.0
@@ -36,6 +36,10 @@ class Trial:
     error: str | None = None
     reused: int | None = None
     """The number of the earlier trial whose result it took."""
+    folder: str | None = None
+    """Where its files are, relative to the experiment's results folder."""
+    stops: bool = False
+    """Whether the objective asked for the study to end with this trial."""
 
     @classmethod
     def from_optuna(cls, trial: "FrozenTrial") -> "Trial":
@@ -47,6 +51,11 @@ class Trial:
     @property
     def finished(self) -> bool:
         return self.state != "RUNNING"
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The attributes that are numbers."""
+        return {name: value for name, value in self.attrs.items() if type(value) in (int, float)}
 
     @property
     def value(self) -> float | None:

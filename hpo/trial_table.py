@@ -29,6 +29,11 @@ def tabulate(trials: Iterable[Trial]) -> Trace:
         "value": np.array([row.value for row in rows], dtype=float),
         **params,
     }
+    metrics = [row.metrics for row in rows]
+    for name in dict.fromkeys(name for own in metrics for name in own):
+        columns[f"metrics_{name}"] = np.array([own.get(name, math.nan) for own in metrics], float)
+    if any(row.folder for row in rows):
+        columns["folder"] = _column([row.folder or math.nan for row in rows])
     used = np.array([bool(row.params) for row in rows], dtype=bool)
     counts = Counts(
         evaluations=len(rows),

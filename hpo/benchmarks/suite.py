@@ -74,13 +74,13 @@ class Suite(ABC):
 
     @abstractmethod
     def members(self) -> Mapping[str, Benchmark]:
-        """Each benchmark by its lower-case name, such as "suite/group/name", or by several."""
+        """Each benchmark by its name, such as "suite/group/name", or by several."""
 
     def groups(self) -> dict[str, list[Benchmark]]:
         """The benchmarks by name, and by each prefix of a name that ends before a slash."""
         groups: dict[str, list[Benchmark]] = {}
         for name, benchmark in self.members().items():
-            for start in accumulate(name.split("/"), "{}/{}".format):
+            for start in accumulate(name.lower().split("/"), "{}/{}".format):
                 if benchmark not in groups.setdefault(start, []):
                     groups[start].append(benchmark)
         return groups
@@ -98,7 +98,7 @@ class Suite(ABC):
 
 def suites() -> dict[str, Source]:
     """The installed suites by name. Nothing is imported until one is used."""
-    return installed("hpo.benchmarks")
+    return {name.lower(): source for name, source in installed("hpo.benchmarks").items()}
 
 
 def names() -> list[str]:

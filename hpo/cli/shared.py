@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hpo.store.folder import Store
 
 DEFAULT_OUT = Path("results")
+_CAUSES_SHOWN = 5
 
 
 def add_folder(parser: ArgumentParser) -> None:
@@ -63,7 +64,7 @@ def print_table(frame: Any) -> None:
 
 def print_ranking(results: "Results") -> None:
     from hpo.analysis.ranking import compare
-    from hpo.text import number, shortened
+    from hpo.text import count, number, shortened
 
     comparison = compare(results)
     print()
@@ -76,6 +77,18 @@ def print_ranking(results: "Results") -> None:
                 f"Best trial of {standing.label}: {number(value)} ({record.study.optimizer}, "
                 f"seed {record.study.seed}) at {shortened(', '.join(shown), 400)}"
             )
+            trials = record.trace.trials
+            folder = (
+                trials["folder"][standing.info.goal.best(trials)] if "folder" in trials else None
+            )
+            if isinstance(folder, str):
+                print(f"Its files: {results.folder / folder}")
+    if failed := results.failures:
+        print(f"{count(failed.total(), 'trial')} failed:")
+        for (problem, error), times in failed.most_common(_CAUSES_SHOWN):
+            print(f"  {times:,} of {problem}: {error}")
+        if len(failed) > _CAUSES_SHOWN:
+            print(f"  and others, with {len(failed) - _CAUSES_SHOWN:,} further errors")
     print(f"Report: {results.folder / 'report.html'}")
 
 

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hpo import settings
-from hpo.errors import InputError, at
+from hpo.errors import InputError, at, whole
+from hpo.experiment.entries import parse_problem
 from hpo.experiment.problems import (
     BenchmarkProblem,
     Budget,
     Problem,
     Seeds,
     TrialProblem,
-    parse_problem,
 )
 from hpo.experiment.yaml_file import read_mapping, with_settings
-from hpo.pace import DEFAULT_PARALLEL
+from hpo.pace import DEFAULT_PARALLEL, Window
 from hpo.records import Study
 from hpo.search import catalog, pruning
 from hpo.search.method import Method
@@ -71,7 +71,16 @@ class Experiment:
         if isinstance(problem, BenchmarkProblem):
             return 1
         own = self.methods[study.optimizer].width(study.budget, problem.dim)
-        return min(own, study.pruning["parallel"]) if study.pruning else own
+        return min(own, window.size) if (window := self.window(study)) else own
+
+    def window(self, study: Study) -> Window | None:
+        """The earlier trials that a trial waits for, because its pruner or objective uses them."""
+        if study.pruning:
+            return Window(study.pruning["parallel"])
+        problem = self.problems[study.problem]
+        if isinstance(problem, TrialProblem) and problem.uses_study:
+            return Window(study.identity.get("parallel", DEFAULT_PARALLEL))
+        return None
 
 
 def read_experiment(
@@ -161,6 +170,8 @@ def _identity(
         chosen = (given for given in (prune, problem.prune, file.prune) if given is not None)
         if described := _pruning(next(chosen, None), file):
             identity["prune"] = described
+        elif problem.uses_study and file.parallel not in (None, DEFAULT_PARALLEL):
+            identity["parallel"] = whole("parallel", file.parallel)
     return plain(identity)
 
 
@@ -264,7 +275,7 @@ def _check_pairing(problem: Problem, method: Method, budget: int) -> str | None:
     if problem.space == {} and not method.reference:
         raise InputError("the space has nothing to search. To run it once, use `untuned`")
     if method.reference and isinstance(problem, TrialProblem):
-        problem.check_fixed(method.settings(budget, problem.dim)["params"])
+        problem.fixed(method.settings(budget, problem.dim)["params"])
     benchmark = problem.benchmark if isinstance(problem, BenchmarkProblem) else None
     return method.check(budget, problem.space, benchmark)
 

@@ -1,11 +1,13 @@
 """A search space as users write it, turned into Optuna's distributions."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from optuna.distributions import (
@@ -15,9 +17,10 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from hpo.errors import InputError, at
+from hpo.errors import InputError, at, unknown
 from hpo.experiment.yaml_file import read_mapping
-from hpo.settings import build
+from hpo.history import Conditions
+from hpo.settings import build, respelled
 from hpo.workload import Params
 
 MAX_PARAMETERS = 10_000
@@ -56,42 +59,92 @@ class _Range:
         return IntDistribution(int(low), int(high), self.log, int(step or 1))
 
 
-def parse_space(given: Mapping[Any, Any] | Path) -> tuple[dict[str, BaseDistribution], Params]:
-    """The parameters to search, and those that are set to one value."""
+class DeclaredSpace(NamedTuple):
+    space: dict[str, BaseDistribution]
+    constants: Params
+    """The parameters that are set to one value."""
+    conditions: Conditions
+    objects: dict[str, Any]
+    """Its lists and mappings, by the text that stands for each among the choices."""
+
+
+def parse_space(given: Mapping[Any, Any] | Path) -> DeclaredSpace:
     if isinstance(given, Path):
         with at(given.name):
             return parse_space(read_mapping(given))
     if len(given) > MAX_PARAMETERS:
         raise InputError(f"has more than the limit of {MAX_PARAMETERS:,} parameters")
-    space, constants = {}, {}
+    found, conditional = DeclaredSpace({}, {}, {}, {}), {}
     for name, entry in given.items():
         if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME:
             raise InputError(f"a parameter's name is text of 1 to {MAX_NAME} characters: {name!r}")
         with at(name):
             if isinstance(entry, Mapping):
-                space[name] = _range(entry)
+                entry = respelled(entry, ["when", "choices"])
+                if "when" in entry:
+                    conditional[name] = entry.pop("when")
+                found.space[name] = _range(entry, found.objects)
             elif isinstance(entry, list | tuple):
-                space[name] = _choices(list(entry))
+                found.space[name] = _choices(list(entry), found.objects)
             elif entry is None:
                 raise InputError("is empty. Give {low: ..., high: ...}, a list or one value")
             else:
-                constants[name] = _constant(entry)
-    return space, constants
+                found.constants[name] = _constant(entry)
+    for name, when in conditional.items():
+        with at(f"{name}: when"):
+            found.conditions[name] = _condition(when, found)
+    try:
+        order = list(TopologicalSorter(found.conditions).static_order())
+    except CycleError as error:
+        raise InputError(f"when: {' and '.join(error.args[1][1:])} depend on each other") from None
+    conditions = {name: found.conditions[name] for name in order if name in conditional}
+    # A condition on a constant is settled here.
+    for name, condition in list(conditions.items()):
+        for other in list(condition):
+            if other not in found.space:
+                allowed = condition.pop(other)
+                if other not in found.constants or found.constants[other] not in allowed:
+                    found.space.pop(name, None)
+        if name not in found.space or not condition:
+            del conditions[name]
+    return found._replace(conditions=conditions)
 
 
-def _range(entry: Mapping[Any, Any]) -> BaseDistribution:
+def _condition(when: Any, found: DeclaredSpace) -> dict[str, list[Any]]:
+    """By another parameter's name, its values under which this one is active."""
+    if not isinstance(when, Mapping) or not when:
+        raise InputError(f"expected a mapping such as {{solver: sgd}}; got {when!r}")
+    condition = {}
+    for name, wanted in when.items():
+        if name not in found.space and name not in found.constants:
+            raise unknown("parameter", name, [*found.space, *found.constants])
+        one = not isinstance(wanted, list | tuple) or as_choice(wanted, {}) in found.objects
+        condition[name] = [as_choice(value, {}) for value in ([wanted] if one else wanted)]
+        other = found.space.get(name)
+        if isinstance(other, FloatDistribution):
+            raise InputError(f"{name} is a float. A condition needs a choice or an integer")
+        if isinstance(other, IntDistribution):
+            known: Any = range(other.low, other.high + 1, other.step)
+        else:
+            known = getattr(other, "choices", condition[name])  # a constant may be any of them
+        if not condition[name] or not all(value in known for value in condition[name]):
+            raise InputError(f"{name} is never {wanted!r}")
+    return condition
+
+
+def _range(entry: Mapping[Any, Any], objects: dict[str, Any]) -> BaseDistribution:
     if set(entry) == {"choices"} and isinstance(entry["choices"], list):
-        return _choices(entry["choices"])
+        return _choices(entry["choices"], objects)
     # `{low: 0,5, high: 1}` is valid YAML, with an empty key 5.
     if any(not isinstance(key, str) and value is None for key, value in entry.items()):
         raise InputError("write numbers with a decimal point and without commas")
     return build(_Range, entry).distribution()
 
 
-def _choices(given: list[Any]) -> BaseDistribution:
+def _choices(given: list[Any], objects: dict[str, Any]) -> BaseDistribution:
     if not given:
         raise InputError("the list of choices is empty")
-    choices, seen = [check_value(choice) for choice in given], set()
+    choices, seen = [as_choice(choice, objects) for choice in given], set()
     for choice in choices:
         # Optuna finds a choice by ==, under which 1, 1.0 and true are the same.
         if choice in seen:
@@ -105,10 +158,20 @@ def _choices(given: list[Any]) -> BaseDistribution:
 def _constant(value: Any) -> Any:
     if isinstance(value, str) and re.search(_MEANT_AS_SEVERAL, value):
         raise InputError(f"{value!r} would be one text. Write [a, b] or {{low: ..., high: ...}}")
-    return check_value(value)
+    return as_choice(value, {})
 
 
-def check_value(value: Any) -> Any:
+def as_choice(value: Any, objects: dict[str, Any]) -> Any:
+    """A value as a trial holds it. A list or a mapping becomes JSON text, noted in `objects`."""
+    if isinstance(value, Mapping) and {"low", "high"} <= value.keys():
+        raise InputError("a range cannot be one of the choices. Make it a parameter with `when`")
+    if isinstance(value, list | tuple | Mapping):
+        try:
+            text = json.dumps(value, ensure_ascii=False)
+        except TypeError as error:
+            raise InputError(f"{value!r} cannot be a choice: {error}") from None
+        objects[text] = value
+        return text
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, str | int | float | None) or value != value:
         raise InputError(f"a value is a number, text, true, false or null; got {value!r}")

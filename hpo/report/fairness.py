@@ -6,7 +6,7 @@ from hpo.analysis.ranking import Comparison
 from hpo.analysis.standing import Standing, by_optimizer
 from hpo.records import Record
 from hpo.report.blocks import Block, Table
-from hpo.text import cell, count, listed, shortened
+from hpo.text import cell, count, headline, listed, shortened
 
 _COUNTS = {
     "evaluations": "evaluations",
@@ -71,7 +71,7 @@ def _shortfalls(standing: Standing) -> Iterator[dict[str, object]]:
 
 def _shortfall(record: Record) -> str | None:
     if record.error is not None:
-        return "failed: " + shortened(record.error.strip().rpartition("\n")[2], 200)
+        return "failed: " + shortened(headline(record.error), 200)
     if not record.finished:
         return "unfinished" if record.trace.counts.evaluations else "not started"
     return None if (record.trace.trials["state"] == "COMPLETE").any() else "no complete trial"

@@ -20,6 +20,7 @@ from hpo.running.progress import Progress
 from hpo.running.scheduler import schedule
 from hpo.store import urls
 from hpo.store.folder import Store
+from hpo.text import headline
 from hpo.tracking.background import BackgroundSync
 from hpo.workers.executor import Executor
 from hpo.workers.inline import InlineExecutor
@@ -71,7 +72,7 @@ def run(
             store.save_manifest()
             with closing(BackgroundSync(store, tracking_uri, progress.say)) as sync:
                 if todo:
-                    where = workers, address, wait_for_nodes
+                    where = store.run_id, workers, address, wait_for_nodes
                     with _executor(parsed, todo, progress, *where) as executor, progress:
                         work = payloads.prepare(parsed, todo, loaded, executor, store, progress.say)
                         # Any sooner, it would hold up Ray's start and miss the problems' notes.
@@ -119,12 +120,14 @@ def _executor(
     experiment: Experiment,
     todo: Sequence[Study],
     progress: Progress,
+    run_id: str,
     workers: int | None,
     address: str | None,
     wait_for_nodes: bool,
 ) -> Iterator[Executor]:
     if workers == 0:
-        yield InlineExecutor()
+        with closing(InlineExecutor(run_id)) as inline:
+            yield inline
         return
     from hpo.workers.cluster import connect  # brings Ray
     from hpo.workers.ray_executor import RayExecutor
@@ -132,7 +135,7 @@ def _executor(
     cpus = max((problem.cpus for problem in experiment.trial_problems(todo)), default=1)
     with (
         connect(address, workers, cpus) as local,
-        closing(RayExecutor(local, workers, wait_for_nodes, progress.say)) as executor,
+        closing(RayExecutor(run_id, local, workers, wait_for_nodes, progress.say)) as executor,
     ):
         yield executor
 
@@ -142,6 +145,9 @@ def _conclude(store: Store, sync: BackgroundSync) -> "Results":
     from hpo.report import outputs  # brings pandas and SciPy
 
     results = store.results()
+    for record in filter(lambda record: record.trace.counts.failures, results.records):
+        errors = (trial.error for trial in store.trials(record.study) if trial.error)
+        results.failures.update((record.study.problem, headline(error)) for error in errors)
     outputs.write(results, official=store.official)
     results.mlflow_url = sync.finish()
     return results

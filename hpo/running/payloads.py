@@ -8,9 +8,10 @@ from typing import Any
 from hpo.errors import at
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
+from hpo.payload import Payload
 from hpo.records import Study
 from hpo.store.folder import Store
-from hpo.workers.executor import Executor, Payload
+from hpo.workers.executor import Executor
 
 
 def prepare(
@@ -35,10 +36,14 @@ def prepare(
         label, workload = problem.label, problem.workload
         with at(label):
             # The folder of the user's code goes along, unless `files` says what is needed.
-            code = executor.put(by_problem[label], problem.files or problem.source.roots)
+            code = executor.put(by_problem[label], problem.files or problem.roots)
             spread = partial(executor.map, replace(code, cpus=1, gpus=0))
             data = workload.prepare(loaded.pop(label), spread)
-        by_problem[label] = executor.put(replace(code, data=(workload, data)))
+        for name in problem.shared:
+            if not (problem.folder / name).exists():
+                (problem.folder / name).mkdir(parents=True)
+        whole = replace(code, data=(workload, data), isolated=problem.isolated)
+        by_problem[label] = executor.put(replace(whole, shared=tuple(problem.shared)))
         notes = tuple(workload.describe(data))
         store.problems[label] = replace(store.problems[label], notes=notes)
         for note in notes:
@@ -50,7 +55,7 @@ def prepare(
 def _sized(problem: TrialProblem, executor: Executor) -> Payload:
     """A problem's payload without data. A workload does without its GPU where there is none."""
     gpus = problem.workload.resources()[1] if problem.gpus is None else problem.gpus
-    folder = problem.folder if problem.source.file else None
+    folder = problem.folder if problem.roots or problem.isolated else None
     payload = Payload(None, problem.source, problem.identity["code"], problem.cpus, gpus, folder)
     choices = [payload, replace(payload, gpus=0)] if problem.gpus is None else [payload]
     return executor.place(choices, problem.label)

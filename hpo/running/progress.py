@@ -9,6 +9,7 @@ from rich import progress
 from rich.console import Console
 
 from hpo.records import Study
+from hpo.text import headline
 
 _LINE_SECONDS = 10.0
 _FAILURES_SHOWN = 3
@@ -79,7 +80,11 @@ class Progress:
         self._first_start = self._first_start or self._last_end - seconds
         self._failed += error is not None
         if error is not None and self._failed <= _FAILURES_SHOWN:
-            self.say(f"A trial of {study.problem} failed: {error.splitlines()[-1][:300]}")
+            self.say(f"A trial of {study.problem} failed: {headline(error)}")
+
+    def skip(self, study: Study, trials: int) -> None:
+        """Take back trials that a study will not need after all."""
+        self._tally(study, False).left -= trials
 
     def study_ended(self) -> None:
         self._studies_done += 1

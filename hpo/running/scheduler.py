@@ -8,13 +8,14 @@ from operator import attrgetter
 
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import BenchmarkProblem, TrialProblem
+from hpo.payload import Payload, WorkerKind
 from hpo.records import Study
 from hpo.running import early_failures
 from hpo.running.progress import Progress
 from hpo.running.study_run import BenchmarkRun, StudyRun
 from hpo.running.trial_run import TrialRun
 from hpo.store.folder import Store
-from hpo.workers.executor import Executor, Job, Payload, WorkerKind
+from hpo.workers.executor import Executor, Job
 
 _STUDIES_IN_FLIGHT = 64
 _TICK_SECONDS = 0.1

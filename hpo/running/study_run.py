@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 from functools import partial
 
 from hpo.benchmarks.suite import Benchmark
+from hpo.payload import Failure, Payload
 from hpo.records import Record, Study
 from hpo.running.progress import Progress
 from hpo.store import study_files
 from hpo.store.folder import Store
 from hpo.trial_table import tabulate
 from hpo.workers import calls
-from hpo.workers.executor import Failure, Job, Payload
+from hpo.workers.executor import Job
 
 
 class StudyRun(ABC):

@@ -1,19 +1,23 @@
 """A study whose trials go to workers one by one."""
 
+import shutil
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from optuna.distributions import CategoricalDistribution
 
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
 from hpo.history import History
+from hpo.payload import Failure, Payload
 from hpo.records import Record, Study
 from hpo.running import early_failures
+from hpo.running.kept_files import KeptFiles
 from hpo.running.progress import Progress
 from hpo.running.repeats import Repeats
 from hpo.running.study_run import StudyRun
@@ -22,8 +26,9 @@ from hpo.store import study_files
 from hpo.store.folder import Store
 from hpo.trial import Trial
 from hpo.usercode import reads
+from hpo.usercode.objective import Objective
 from hpo.workers import calls
-from hpo.workers.executor import Failure, Job, Payload
+from hpo.workers.executor import Job
 
 _CHECKPOINT_SECONDS = 20.0
 
@@ -44,7 +49,14 @@ class TrialRun(StudyRun):
         problem = experiment.problems[study.problem]
         assert isinstance(problem, TrialProblem)
         self._problem, self._unproven = problem, unproven
-        self._history = History(problem.info.goal, problem.space or {}, problem.space is None)
+        goal, most = problem.info.goal, problem.keep_files
+        self._history = History(
+            goal, problem.space or {}, problem.space is None, problem.conditions
+        )
+        self._kept = None if most is None else KeptFiles(store.folder, goal, most)
+        self._window = experiment.window(study)
+        self._early: dict[int, tuple[Trial, float]] = {}  # results that wait for their turn
+        self._stopped = False
         self._by_run = problem.space is None and not study.reference
         self._pruning = Pruning(study.pruning) if study.pruning else None
         self._repeats = Repeats() if problem.deterministic else None
@@ -62,7 +74,7 @@ class TrialRun(StudyRun):
         held = self._unproven.get(self.study.problem)
         if held and early_failures.too_many(held, self._problem.give_up_after):
             return None
-        while not self.over and (self._ready or self._ask()):
+        while not (self.over or self._stopped) and (self._ready or self._ask()):
             if not self._ready:
                 continue
             proposal = self._ready.popleft()
@@ -71,8 +83,13 @@ class TrialRun(StudyRun):
                 self._ended(trial, 0.0)
             elif trial:
                 return self._job(trial)
-        all_stored = self._history.settled == self.study.budget and not self._open
-        return self._final_fit() if all_stored and not (self.over or self.running) else None
+        if self.over or self.running or self._open:
+            return None
+        return (
+            self._final_fit()
+            if self._stopped or self._history.settled == self._search.budget
+            else None
+        )
 
     def checkpoint(self) -> None:
         started = time.monotonic()
@@ -97,14 +114,14 @@ class TrialRun(StudyRun):
     def _ask(self) -> bool:
         """Take the search's next proposal: replay it if it is stored, or else make it ready."""
         number, proposal = len(self._history.trials), None
-        if self._pruning and self._history.settled < self._pruning.window.visible(number):
+        if self._window and self._history.settled < self._window.visible(number):
             return False
         with self._optimizer_errors():
             proposal = self._search.ask(self._pace)
         if proposal is None:
             return False
         if self.study.reference:
-            params = self._problem.constants | proposal.params
+            params = self._problem.fixed(proposal.params)
             space = {name: CategoricalDistribution([value]) for name, value in params.items()}
             proposal = Trial(number, params, space)
         stored = self._stored[number] if number < len(self._stored) else None
@@ -113,6 +130,8 @@ class TrialRun(StudyRun):
             proposal = Trial(number, stored.params, stored.distributions)
         if stored and stored.finished:
             self._tell(proposal, stored)
+            if self._kept:
+                self._kept.add(stored)
         else:
             self._open[number] = proposal
             self._ready.append(proposal)
@@ -123,10 +142,28 @@ class TrialRun(StudyRun):
         self.running += 1
         # A worker needs the ranges only to tell whether the objective asks for the same.
         ranges = proposal.distributions if self._by_run else {}
-        trial = Trial(proposal.number, self._problem.constants | proposal.params, ranges)
-        view = self._pruning.view(trial.number, self._history) if self._pruning else None
-        call = partial(calls.evaluate, trial, self.study.seed, self._by_run, view)
-        return Job(self.payload, call, partial(self._evaluated, proposal), self._problem.timeout)
+        number, problem = proposal.number, self._problem
+        trial = Trial(number, problem.arguments(proposal.params), ranges)
+        call = partial(calls.evaluate, trial, self.study.seed, problem.metric, self._view(number))
+        done = partial(self._evaluated, proposal)
+        return Job(self.payload, call, done, problem.timeout, self._folder(number))
+
+    def _view(self, number: int) -> calls.StudyView | None:
+        """What a trial may know of its study. None if it needs no Optuna trial."""
+        workload, pruning, history = self._problem.workload, self._pruning, self._history
+        if not (pruning or (isinstance(workload, Objective) and workload.takes_trial)):
+            return None
+        if whole := self._problem.uses_study:
+            assert self._window is not None
+            trials = [history.trials[n] for n in range(self._window.visible(number))]
+        else:
+            trials = pruning.peers(number, history) if pruning else []
+        name, pruner = f"{self.store.name}-{self.study.key}", pruning and pruning.pruner()
+        return calls.StudyView(name, history.goal.direction, self._by_run, pruner, trials, whole)
+
+    def _folder(self, name: int | str) -> Path | None:
+        relative = self.store.trial_folder(self.study, name)
+        return self.store.folder / relative if self.payload.isolated else None
 
     def _evaluated(
         self, proposal: Trial, result: tuple[Trial, reads.Touched] | Failure, seconds: float
@@ -142,11 +179,27 @@ class TrialRun(StudyRun):
             self._note_files(touched)
         if not self._by_run:
             trial = replace(trial, params=proposal.params, distributions=proposal.distributions)
+        if self.payload.isolated:
+            trial = replace(trial, folder=self.store.trial_folder(self.study, trial.number))
         if self._pruning and trial.state == "COMPLETE" and not trial.reports:
             self.progress.say_once(f"{self.study.problem} reports no progress, so none is pruned.")
         self._ended(trial, seconds)
 
     def _ended(self, trial: Trial, seconds: float) -> None:
+        """Take in a result. Where a trial may stop the study, results are taken in their order."""
+        if not self._problem.uses_study:
+            self._accept(trial, seconds)
+            return
+        self._early[trial.number] = trial, seconds
+        while not self._stopped and self._history.settled in self._early:
+            self._accept(*self._early.pop(self._history.settled))
+        if self._stopped and not self.running:  # the later trials are no part of the study
+            for number in [number for number in self._open if number >= self._history.settled]:
+                del self._open[number]
+                if folder := self._folder(number):
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    def _accept(self, trial: Trial, seconds: float) -> None:
         proposal = self._open[trial.number]
         self.progress.job_ended(self.study, seconds, trial.error)
         early_failures.store_or_hold(self._unproven, self.study.problem, trial, self._store)
@@ -154,6 +207,7 @@ class TrialRun(StudyRun):
 
     def _tell(self, proposal: Trial, trial: Trial) -> None:
         self._search.tell(trial)
+        self._stopped |= trial.stops
         if self._repeats:
             self._ready += self._repeats.settle(proposal, trial)
 
@@ -166,12 +220,16 @@ class TrialRun(StudyRun):
         storage.add(self.study, info.direction, trial)
         storage.keep_reads(self.study, self.store.reads.get(info.name, {}))
         del self._open[trial.number]
+        if self._kept:
+            self._kept.add(trial)
 
     def _note_files(self, touched: reads.Touched) -> None:
         name, folder = self._problem.info.name, self._problem.folder
         if self._problem.files:
             return
-        if reads.note(self.store.reads.setdefault(name, {}), name, folder, touched):
+        shared = self._problem.shared
+        own = {f: out for f, out in touched.items() if not any(map(Path(f).is_relative_to, shared))}
+        if reads.note(self.store.reads.setdefault(name, {}), name, folder, own):
             self.store.save_manifest()
 
     def _record(self) -> Record | None:
@@ -184,14 +242,15 @@ class TrialRun(StudyRun):
         if not (record := self._record()):
             return None
         record.finished = True
+        self.progress.skip(self.study, self.study.budget - record.trace.counts.evaluations)
         best = self._history.goal.best(record.trace.trials)
         if best is None or not self._problem.has_final_fit:
             self._end(study_files.encode(record))
             return None
         self.running += 1
-        params = self._problem.constants | self._history.trials[best].params
+        params = self._problem.arguments(self._history.trials[best].params)
         call = partial(calls.finish, self.study.seed, params)
-        return Job(self.payload, call, partial(self._fitted, record))
+        return Job(self.payload, call, partial(self._fitted, record), None, self._folder("final"))
 
     def _fitted(self, record: Record, result: calls.FinalFit | Failure, seconds: float) -> None:
         self.progress.job_ended(self.study, seconds, final=True)

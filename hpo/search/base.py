@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from time import perf_counter
 
-from hpo.history import History
+from hpo.history import History, active
 from hpo.pace import Pace
 from hpo.records import Trace
 from hpo.trial import Trial
@@ -25,8 +25,11 @@ class Search(ABC):
         self._seconds = 0.0
 
     @abstractmethod
-    def propose(self, number: int) -> Params:
-        """The parameters of this trial in `history.space`, or none to leave them to the worker."""
+    def propose(self, number: int) -> Params | None:
+        """This trial's parameters in `history.space`. None ends the study before its budget.
+
+        Without any parameter, the trial's values are left to the worker.
+        """
 
     def ask(self, pace: Pace) -> Trial | None:
         """Start the next trial. None if `pace` holds it back, or if the budget is spent."""
@@ -36,7 +39,14 @@ class Search(ABC):
         began = perf_counter()
         params = self.propose(number)
         self._seconds += perf_counter() - began
-        trial = Trial(number, params, history.space if params else {})
+        if params is None:
+            self.budget = number
+            return None
+        space = history.space if params else {}
+        if history.conditions:
+            params = active(params, history.conditions)
+            space = {name: space[name] for name in params if name in space}
+        trial = Trial(number, params, space)
         history.add(trial)
         return trial
 
@@ -61,7 +71,7 @@ class Search(ABC):
         return {
             name
             for name, distribution in trial.distributions.items()
-            if proposal.distributions.get(name) != distribution and not distribution.single()
+            if name not in proposal.distributions and not distribution.single()
         }
 
     def new_results(self) -> list[Trial]:
@@ -80,8 +90,8 @@ class ListedSearch(Search):
         super().__init__(history, budget)
         self._points, self._counts_fallbacks = points, fallbacks
 
-    def propose(self, number: int) -> Params:
-        return dict(next(self._points))
+    def propose(self, number: int) -> Params | None:
+        return next(self._points, None)
 
     def left_to_chance(self, trial: Trial, proposal: Trial) -> set[str]:
         return super().left_to_chance(trial, proposal) if self._counts_fallbacks else set()

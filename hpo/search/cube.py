@@ -90,6 +90,17 @@ def encode(distribution: BaseDistribution, value: Any) -> float:
     return to_cube(np.array(position), *map(np.array, _ends(span))).item()
 
 
+def transfer(value: Any, source: BaseDistribution, target: BaseDistribution) -> Any:
+    """The value that lies in the range `target` where `value` lies in `source`."""
+    if source == target:
+        return value
+    low, high = _ends(span := _span(source))
+    position = _scaled(span, source.to_internal_repr(value))
+    share = (position - low) / (high - low) if high > low else 0.5
+    low, high = ends = _ends(span := _span(target))
+    return _value(target, span, ends, low + share * (high - low))
+
+
 def _span(distribution: BaseDistribution) -> Numeric:
     """The numbers that stand for a parameter's values."""
     if isinstance(distribution, CategoricalDistribution):

@@ -6,7 +6,7 @@ them and the space, so a trial costs the same few microseconds however many came
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from typing import Any, Literal
 
@@ -22,7 +22,7 @@ from hpo.records import Trace
 from hpo.search.base import ListedSearch, Search
 from hpo.search.cube import Cube
 from hpo.search.method import Method
-from hpo.search.solve import Meter
+from hpo.search.solve import Meter, evaluated
 from hpo.trial import Space, Trial
 from hpo.trial_table import tabulate
 from hpo.workload import Params
@@ -117,8 +117,8 @@ class Fixed(Method):
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
         point = benchmark.point(self.params)
-        values = (benchmark.evaluate(point),)
-        return tabulate([Trial(0, benchmark.shown(point), {}, "COMPLETE", values)])
+        trial = evaluated(benchmark, Trial(0, point, {}))
+        return tabulate([replace(trial, params=benchmark.shown(point))])
 
 
 @dataclass

@@ -21,6 +21,7 @@ BUILT_IN = {
     **METAHEURISTICS,
     "random": Source("hpo.search.designs", "Random"),
     "qmc": Source("hpo.search.designs", "QuasiRandom"),
+    "grid": Source("hpo.search.grid", "Grid"),
     "tpe": Source("optuna.samplers", "TPESampler"),
     "gp": Source("optuna.samplers", "GPSampler"),
     "cmaes": Source("optuna.samplers", "CmaEsSampler"),

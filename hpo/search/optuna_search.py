@@ -15,6 +15,7 @@ from hpo.history import History
 from hpo.optuna_internals import editable
 from hpo.records import Trace
 from hpo.search.base import Search
+from hpo.search.cube import transfer
 from hpo.trial import Space, Trial
 from hpo.workload import Params
 
@@ -71,11 +72,20 @@ class OptunaSearch(Search):
         return drawn | super().left_to_chance(trial, proposal)
 
     def _show(self, trial: Trial) -> None:
-        used = {n: d for n, d in trial.distributions.items() if self.history.space.get(n) == d}
+        params = self._in_space(trial, self.history.space)
+        used = {name: self.history.space[name] for name in params}
         # TPE ranks pruned trials by these.
         editable(self._storage, trial.number).intermediate_values = dict(trial.reports)
         value = trial.value if trial.state == "COMPLETE" else None
-        self._finish(trial.number, trial.params, used, TrialState[trial.state], value)
+        self._finish(trial.number, params, used, TrialState[trial.state], value)
+
+    def _in_space(self, trial: Trial, space: Space) -> Params:
+        """A trial's parameters, each moved from the range that it had there to that of `space`."""
+        return {
+            name: transfer(trial.params[name], distribution, space[name])
+            for name, distribution in trial.distributions.items()
+            if name in space
+        }
 
     def _finish(
         self, number: int, params: Params, space: Space, state: TrialState, value: float | None
@@ -125,11 +135,7 @@ class CmaEsSearch(OptunaSearch):
             return
         # An inactive parameter keeps its proposal, or CMA-ES would drop it for good.
         asked = self._storage.get_trial(trial.number)
-        params = asked.params | {
-            name: trial.params[name]
-            for name, distribution in trial.distributions.items()
-            if asked.distributions.get(name) == distribution
-        }
+        params = asked.params | self._in_space(trial, asked.distributions)
         value = trial.value if trial.state == "COMPLETE" else self.history.goal.worst
         self._finish(trial.number, params, asked.distributions, TrialState.COMPLETE, value)
 

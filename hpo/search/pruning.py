@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from optuna import pruners
 
@@ -14,7 +14,6 @@ from hpo.pace import Window
 from hpo.search import optuna_settings
 from hpo.search.optuna_search import quiet
 from hpo.trial import Trial
-from hpo.workload import Direction
 
 PRUNERS: dict[str, type[pruners.BasePruner]] = {
     "halving": pruners.SuccessiveHalvingPruner,
@@ -30,15 +29,6 @@ DEFAULT, DEFAULT_ARGUMENTS = "percentile", {"percentile": 25.0, "n_startup_trial
 PEERS = 100  # of each state, so that a trial's cost does not grow with the study
 
 
-class PrunerView(NamedTuple):
-    """What a worker needs to decide whether to stop one trial."""
-
-    pruner: pruners.BasePruner
-    direction: Direction
-    peers: list[Trial]
-    """The latest complete and pruned trials among those that it may know of."""
-
-
 class Pruning:
     """A study's pruner. Trial n waits for the trials of `window`, and is judged by those alone."""
 
@@ -51,14 +41,14 @@ class Pruning:
         with quiet():
             return PRUNERS[self._name](**self._arguments)
 
-    def view(self, number: int, history: History) -> PrunerView:
+    def peers(self, number: int, history: History) -> list[Trial]:
+        """The latest complete and pruned trials among those that trial `number` may know of."""
         known = range(self.window.visible(number) - 1, -1, -1)
         peers: list[Trial] = []
         for state in ("COMPLETE", "PRUNED"):
             same = (history.trials[n] for n in known if history.trials[n].state == state)
             peers += islice((t for t in same if t.reports and t.reused is None), PEERS)
-        peers.sort(key=lambda peer: peer.number)
-        return PrunerView(self.pruner(), history.goal.direction, peers)
+        return sorted(peers, key=lambda peer: peer.number)
 
 
 def describe(given: Mapping[str, Any], parallel: int) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Whole studies on benchmarks: trial by trial, or batch by batch where the problem allows."""
 
+import math
 from bisect import bisect_left
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -17,13 +19,21 @@ from hpo.trial import Space, Trial
 from hpo.trial_table import count_repeats, tabulate
 
 
+def evaluated(benchmark: Benchmark, trial: Trial) -> Trial:
+    """A trial with its result on a benchmark. NaN is a failure."""
+    value = float(benchmark.evaluate(trial.params))
+    if math.isnan(value):
+        return replace(trial, state="FAIL")
+    return replace(trial, state="COMPLETE", values=(value,))
+
+
 def solve_by_trials(search: Search, pace: Pace, benchmark: Benchmark, keep_all: bool) -> Trace:
     """The trials that the scheduler would get from this search, evaluated in place."""
     shown = []
     while asked := search.ask(pace):
-        number, params, values = asked.number, asked.params, (benchmark.evaluate(asked.params),)
-        search.tell(Trial(number, params, asked.distributions, "COMPLETE", values))
-        shown.append(Trial(number, benchmark.shown(params), {}, "COMPLETE", values))
+        trial = evaluated(benchmark, asked)
+        search.tell(trial)
+        shown.append(replace(trial, params=benchmark.shown(trial.params)))
     trace = search.trace()
     trace.trials = tabulate(shown).trials
     if keep_all or search.budget <= KEEP_ALL_UP_TO:

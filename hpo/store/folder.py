@@ -19,6 +19,7 @@ from hpo.store.manifest import MANIFEST
 from hpo.store.trials import Storage, mend_journal
 from hpo.trial import Trial
 from hpo.trial_table import tabulate
+from hpo.usercode.fingerprint import digest
 
 if TYPE_CHECKING:
     from hpo.results import Results
@@ -60,6 +61,11 @@ class Store:
     @property
     def all_studies(self) -> list[Study]:
         return self.studies + self.earlier
+
+    @property
+    def run_id(self) -> str:
+        """Names the temporary files of this folder's runs, so that one finds what the last left."""
+        return digest([self.id, str(self.folder)])
 
     def _read_manifest(self) -> None:
         if not (self.folder / MANIFEST).exists():
@@ -125,6 +131,10 @@ class Store:
 
     def study_folder(self, study: Study) -> Path:
         return self.folder / "studies" / study.key
+
+    def trial_folder(self, study: Study, name: int | str) -> str:
+        """Where the files of a trial, or of the final fit, go. It is relative to `folder`."""
+        return f"studies/{study.key}/trials/{name}"
 
     def save(self, study: Study, files: study_files.Files) -> None:
         for name, content in files.items():

@@ -57,8 +57,8 @@ COUNTS = {
     "optimizer_seconds": "optimizer_seconds",
 }
 # An Optuna trial's user attribute "hpo" and its system attribute "hpo".
-TRIAL_USER = {"started": "started", "seconds": "seconds", "error": "error"}
-TRIAL_SYSTEM = {"marks": "pruner_state", "reused": "reused"}
+TRIAL_USER = {"started": "started", "seconds": "seconds", "error": "error", "folder": "folder"}
+TRIAL_SYSTEM = {"marks": "pruner_state", "reused": "reused", "stops": "stops"}
 
 
 def dump(thing: object, fields: Mapping[str, str]) -> dict[str, Any]:
@@ -86,6 +86,17 @@ def read_versioned(text: bytes) -> dict[str, Any]:
 def plain(value: Any) -> Any:
     """`value` as it comes back from JSON."""
     return json.loads(json.dumps(value, default=_plain))
+
+
+def storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    """A trial's attributes as they come back from JSON. What JSON cannot hold becomes text."""
+    found = {}
+    for name, value in attrs.items():
+        try:
+            found[str(name)] = plain(value)
+        except (TypeError, ValueError):
+            found[str(name)] = str(value)
+    return found
 
 
 def _plain(value: Any) -> Any:

@@ -184,7 +184,7 @@ def _to_stored(trial: Trial) -> FrozenTrial:
     user_attrs, system_attrs = {}, {}
     if trial.finished:
         user_attrs = {**trial.attrs, "hpo": manifest.dump(trial, manifest.TRIAL_USER)}
-    if trial.pruner_state or trial.reused is not None:
+    if trial.pruner_state or trial.stops or trial.reused is not None:
         system_attrs = {"hpo": manifest.dump(trial, manifest.TRIAL_SYSTEM)}
     ended = datetime.fromtimestamp(trial.started + trial.seconds) if trial.finished else None
     return FrozenTrial(

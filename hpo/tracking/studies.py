@@ -113,14 +113,16 @@ class Tracker:
         run = self._runs.get(self._id(study))
         return run.revision if run else None
 
-    def take_missing(self, study: Study, trials: Sequence[Trial]) -> list[MissingTrial]:
+    def take_missing(
+        self, study: Study, trials: Sequence[Trial], results: Path
+    ) -> list[MissingTrial]:
         """Open the study before writing them: one without a run is taken to have no trials."""
         if not trials:
             return []
         if (key := self._id(study)) not in self._trials:
             tags, new = self._tags(study), key not in self._found
             self._trials[key] = TrialRuns(self._connection, self._trials_experiment, tags, new)
-        return self._trials[key].take_missing(trials)
+        return self._trials[key].take_missing(trials, results)
 
     def open_study(self, study: Study, info: ProblemInfo) -> _Run:
         key = self._id(study)

@@ -90,7 +90,7 @@ class _Copier:
                 read = partial(study_files.decode, study, folder, True)
                 runs.append(MissingStudy(self._destination, read, info, folder, revision))
                 continue
-            if missing := tracker.take_missing(study, store.trials(study)):
+            if missing := tracker.take_missing(study, store.trials(study), store.folder):
                 tracker.open_study(study, info)
                 runs += missing
             if revision and tracker.revision(study) != revision:

@@ -1,18 +1,23 @@
 """The experiment NAME/trials: a run per Optuna trial."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 
 from hpo.tracking.connection import Connection
 from hpo.tracking.keys import MAX_TEXT, rekeyed, texts
 from hpo.trial import Trial
+from hpo.trial_files import MLFLOW
+from hpo.usercode.own_mlflow import ARTIFACTS, RUN
 
 # MLflow has no status for a pruned run; the tag `state` has Optuna's word.
 _STATUS = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
 _PROGRESS_POINTS = 200
+_OURS = ("value", "progress")
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class MissingTrial:
     trial: Trial
     begun: str | None
     """The run that an interrupted writer left."""
+    results: Path
     cost = 1
 
     def write(self, connection: Connection) -> None:
@@ -31,6 +37,7 @@ class MissingTrial:
         start, end = int(trial.started * 1000), int((trial.started + trial.seconds) * 1000)
         tags = {**self.tags, "number": str(trial.number), "state": trial.state}
         tags |= {f"attrs.{key}": text for key, text in texts(trial.attrs).items()}
+        tags |= {"folder": trial.folder} if trial.folder else {}
         tags |= {"error": trial.error[-MAX_TEXT:]} if trial.error else {}
         tags |= {} if trial.reused is None else {"reused": str(trial.reused)}
         # A filtered list of runs shows no metric until the user adds its column.
@@ -40,6 +47,11 @@ class MissingTrial:
         # MLflow sorts params as text, so the numeric ones are metrics too.
         numbers = {f"param.{k}": v for k, v in rekeyed(trial.params).items() if is_number(v)}
         numbers |= {} if trial.value is None else {"value": trial.value}
+        for key, value in rekeyed(trial.metrics).items():
+            numbers[f"metrics.{key}" if key in numbers or key in _OURS else key] = value
+        if trial.folder and trial.reused is None:
+            taken = {*numbers, *_OURS}, rekeyed(trial.params).keys(), tags.keys()
+            _write_own_calls(connection, run, self.results / trial.folder / MLFLOW, *taken)
         steps = sorted(trial.reports)[:: -(len(trial.reports) // _PROGRESS_POINTS + 1)]
         client.log_batch(
             run,
@@ -48,6 +60,32 @@ class MissingTrial:
             [Param(*item) for item in texts(trial.params).items()],
         )
         client.set_terminated(run, _STATUS[trial.state], end)
+
+
+def _write_own_calls(
+    connection: Connection,
+    run: str,
+    folder: Path,
+    metrics: Collection[str],
+    params: Collection[str],
+    tags: Collection[str],
+) -> None:
+    """Copy what the objective itself logged. A key that we use too gets the prefix `own.`."""
+    if not (folder / RUN).exists():
+        return
+
+    def key(name: str, taken: Collection[str]) -> str:
+        return f"own.{name}"[:250] if name in taken else name[:250]
+
+    own = json.loads((folder / RUN).read_bytes())
+    connection.client.log_batch(
+        run,
+        [Metric(key(name, metrics), *point) for name, *point in own["metrics"]],
+        [Param(key(name, params), value) for name, value in own["params"].items()],
+        [RunTag(key(name, tags), value) for name, value in own["tags"].items()],
+    )
+    if (folder / ARTIFACTS).is_dir():
+        connection.client.log_artifacts(run, str(folder / ARTIFACTS))
 
 
 class TrialRuns:
@@ -74,7 +112,7 @@ class TrialRuns:
             else:
                 self._taken.add(number)
 
-    def take_missing(self, trials: Sequence[Trial]) -> list[MissingTrial]:
+    def take_missing(self, trials: Sequence[Trial], results: Path) -> list[MissingTrial]:
         """Each is handed out once."""
         while self._checked in self._taken:
             self._checked += 1
@@ -82,7 +120,9 @@ class TrialRuns:
         missing = [t for t in rest if t.finished and t.number not in self._taken]
         self._taken.update(trial.number for trial in missing)
         return [
-            MissingTrial(self._experiment, self._tags, trial, self._begun.get(trial.number))
+            MissingTrial(
+                self._experiment, self._tags, trial, self._begun.get(trial.number), results
+            )
             for trial in missing
         ]
 

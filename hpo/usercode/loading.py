@@ -5,8 +5,10 @@ import importlib.util
 import os
 import re
 import sys
+import tempfile
 import traceback
-from contextlib import chdir
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from importlib.metadata import entry_points
@@ -16,7 +18,9 @@ from typing import Any
 
 from hpo.errors import InputError, unknown
 from hpo.settings import existing
+from hpo.usercode import own_mlflow
 
+_SANDBOX = re.compile(r'/[^"\s]*/sandbox-\d+-\w+/root(?=/)')
 # The user's modules, with the text they had when they were imported.
 _imported: dict[str, tuple[Path, bytes]] = {}
 
@@ -80,14 +84,14 @@ class Source:
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            with chdir(self.base):
+            with chdir(self.base), _as_a_script(file):
                 # Compiled afresh: cached bytecode misses an edit of equal length within a second.
-                exec(compile(file.read_bytes(), file, "exec"), vars(module))
+                exec(compile(file.read_bytes(), original(str(file)), "exec"), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
         finally:
-            for new, path in _modules_under(self.roots).items():
+            for new, path in modules_under(self.roots).items():
                 _imported.setdefault(new, (path, path.read_bytes()))
         return module
 
@@ -99,9 +103,26 @@ class Source:
         return f"{type(error).__name__}: {error}{place}"
 
 
+def original(text: str) -> str:
+    """A text in which the paths of a sandbox's copies are those of the user's own files."""
+    return _SANDBOX.sub("", text)
+
+
 def installed(group: str) -> dict[str, Source]:
     """What installed packages offer under an entry-point group, by name."""
     return {point.name: Source(point.module, point.attr) for point in entry_points(group=group)}
+
+
+@contextmanager
+def _as_a_script(file: Path) -> Iterator[None]:
+    """Hide our own arguments from a file that is imported, and keep its MLflow calls at home."""
+    with ExitStack() as stack:
+        stack.callback(setattr, sys, "argv", sys.argv)
+        sys.argv = [str(file)]
+        if not own_mlflow.is_redirected():
+            discarded = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            stack.enter_context(own_mlflow.redirected(discarded))
+        yield
 
 
 def forget() -> None:
@@ -111,7 +132,7 @@ def forget() -> None:
     _imported.clear()
 
 
-def _modules_under(roots: list[Path]) -> dict[str, Path]:
+def modules_under(roots: list[Path]) -> dict[str, Path]:
     """The loaded modules that were found by their name in one of these folders."""
     found = {}
     for name, module in list(sys.modules.items()):
@@ -128,7 +149,7 @@ def _modules_under(roots: list[Path]) -> dict[str, Path]:
 def _forget_stale(roots: list[Path]) -> None:
     """Drop the user's modules if one was edited, or has a namesake in `roots`."""
     # What the user imported, or a function imported later, may be older than its file.
-    for name in _modules_under(roots).keys() - _imported.keys():
+    for name in modules_under(roots).keys() - _imported.keys():
         del sys.modules[name]
     for name, (path, text) in _imported.items():
         top = name.partition(".")[0]

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,7 @@ def note(known: dict[str, str | None], problem: str, folder: Path, touched: Touc
     for name, output in touched.items():
         if known.get(name, "") is None or not (folder / name).is_file():
             continue
-        mark = None if output else fingerprint.of_data(folder / name)
+        mark = None if output else _hash(folder / name)
         if mark and known.get(name, mark) != mark:
             raise HpoError(
                 f"{name} changed while {problem} was reading it, so the run stops. If that file "
@@ -79,6 +80,17 @@ def note(known: dict[str, str | None], problem: str, folder: Path, touched: Touc
         changed |= known.get(name, "") != mark
         known[name] = mark
     return changed
+
+
+def _hash(path: Path) -> str:
+    """A file's hash. Every isolated trial reports its files, so it is computed once."""
+    found = path.stat()
+    return _hash_of_version(path, found.st_mtime_ns, found.st_ctime_ns, found.st_size)
+
+
+@lru_cache(maxsize=100_000)
+def _hash_of_version(path: Path, *version: int) -> str:
+    return fingerprint.of_data(path)
 
 
 def current(folder: Path, known: dict[str, str | None]) -> dict[str, str | None]:

@@ -1,56 +1,68 @@
 """What a worker is asked to do: a trial, a final fit, a benchmark study or a piece of a map."""
 
-import math
 import sys
 import tempfile
 import time
 from bdb import BdbQuit
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
 from hpo.errors import HpoError
+from hpo.payload import Failure, Payload, seeded
 from hpo.records import Record, Study
-from hpo.store.manifest import plain
+from hpo.store.manifest import plain, storable
 from hpo.trial import Trial
 from hpo.usercode import fingerprint, reads
 from hpo.usercode.objective import Objective
-from hpo.workers.executor import Failure, Payload, seed_globals
-from hpo.workload import Context, Params
+from hpo.usercode.returned import value_and_others
+from hpo.workload import Context, Direction, Params
 
 if TYPE_CHECKING:
     from hpo.benchmarks.suite import Benchmark
-    from hpo.search.pruning import PrunerView
+
+
+class StudyView(NamedTuple):
+    """What a trial may know of its study."""
+
+    name: str
+    direction: Direction
+    by_run: bool
+    """Whether the objective defines the space, and so may ask for other parameters."""
+    pruner: Any
+    trials: list[Trial]
+    """The earlier trials of its window if the objective uses them, or else the pruner's peers."""
+    whole: bool
+    """Whether `trials` are all of the window's."""
 
 
 def evaluate(
-    trial: Trial, seed: int, by_run: bool, pruning: "PrunerView | None", payload: Payload
+    trial: Trial, seed: int, metric: str | None, study: StudyView | None, payload: Payload
 ) -> tuple[Trial, reads.Touched]:
-    """Run one trial. Gives it with its result, and the user's files that it opened.
-
-    `by_run` says that the objective defines the space, and so may ask for other parameters.
-    """
+    """Run one trial. Gives it with its result, and the user's files that it opened."""
     (workload, data), context, live = payload.data, _context(seed, payload), None
     takes_trial = isinstance(workload, Objective) and workload.takes_trial
     if isinstance(workload, Objective):
         data = payload.imported
-    if takes_trial or pruning:
+    if study:
         from hpo.workers.optuna_trial import OptunaTrial  # a plain trial needs no Optuna
 
-        live = OptunaTrial(trial, seed, by_run, pruning)
-        context = replace(context, report=live.report_or_stop) if pruning else context
-    seed_globals(seed, trial.number)
+        live = OptunaTrial(trial, seed, study)
+        context = replace(context, report=live.report_or_stop) if study.pruner else context
     started = time.time()
     result: dict[str, Any]
     try:
-        with reads.WATCH.following(payload.watched):
-            value = workload.evaluate(data, live if takes_trial else dict(trial.params), context)
-        result = {"state": "COMPLETE", "values": (_number(value),)}
+        with seeded(seed, trial.number), reads.WATCH.following(payload.watched):
+            returned = workload.evaluate(data, live if takes_trial else dict(trial.params), context)
+        value, others = value_and_others(returned, metric)
+        result = {"state": "COMPLETE", "values": (value,), "attrs": storable(others)}
     except (Exception, SystemExit) as error:
         pruned = "optuna" in sys.modules and isinstance(error, sys.modules["optuna"].TrialPruned)
         result = {"state": "PRUNED"} if pruned else {"state": "FAIL", "error": _failure(error).text}
+        if payload.isolated and not pruned:
+            print(result["error"], file=sys.stderr)  # the trial's output.log should end in it
     ended = time.time()
     trial = replace(trial, started=started, seconds=ended - started, **result)
     touched = reads.WATCH.take(payload.key, payload.folder, started, ended)
@@ -69,9 +81,9 @@ class FinalFit:
 def finish(seed: int, params: Params, payload: Payload) -> FinalFit | Failure:
     """Make a study's final fit."""
     workload, data = payload.data
-    seed_globals(seed, -1)
     try:
-        final = workload.finish(data, params, _context(seed, payload))
+        with seeded(seed, -1):
+            final = workload.finish(data, params, _context(seed, payload))
         metrics = {name: float(value) for name, value in final.metrics.items()}
         files = {}
         if final.model is not None:
@@ -116,13 +128,3 @@ def _failure(error: BaseException) -> Failure:
     if isinstance(error, BdbQuit):  # quitting the debugger is no fault of the parameters
         raise HpoError("the debugger was quit. Run the same command to continue") from None
     return Failure.of(error)
-
-
-def _number(value: Any) -> float:
-    try:
-        number = float(None if isinstance(value, str) else value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise TypeError(f"the objective returned {value!r:.200}, not one number") from None
-    if math.isnan(number):
-        raise ValueError("the objective returned NaN")
-    return number

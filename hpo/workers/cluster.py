@@ -16,9 +16,9 @@ from pathlib import Path
 import ray
 
 from hpo.errors import HpoError, InputError
+from hpo.payload import WorkerKind
 from hpo.text import count
 from hpo.workers import ray_internals
-from hpo.workers.executor import WorkerKind
 
 # Ray keeps the first token that a process sees, so every local start in it must use the same.
 _TOKEN = secrets.token_hex(32)

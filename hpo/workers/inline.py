@@ -2,10 +2,12 @@
 
 import bdb
 import os
+import shutil
 import signal
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager
@@ -13,23 +15,34 @@ from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from pickle import PickleBuffer
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from hpo import trial_files
 from hpo.errors import HpoError, InputError
-from hpo.usercode import loading
-from hpo.workers.executor import Executor, Failure, Job, Payload, WorkerKind
+from hpo.isolation.runner import in_this_process, new_sandbox
+from hpo.isolation.sandbox import Sandbox, salvage
+from hpo.payload import Failure, Payload, WorkerKind
+from hpo.usercode import loading, own_mlflow
+from hpo.workers.executor import Executor, Job, keep_salvaged, pickled, scratch_folder
 
 
 class InlineExecutor(Executor):
     """Gives a job what a worker would: freshly imported code, read-only arrays, and its threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, run_id: str) -> None:
+        self._scratch = scratch_folder(run_id)
+        keep_salvaged(salvage(self._scratch, "*", by_path=True))  # after a run that was killed
+        self._sandboxes: dict[str, Sandbox] = {}
         self.jobs: deque[Job] = deque()
         self._loaded: dict[str, Payload] = {}
+        self._current: str | None = None  # the key of the payload whose modules are in place
+        self._put_aside: dict[str, tuple[list[str], dict[str, ModuleType]]] = {}
+        self._path = list(sys.path)
 
     def place(self, choices: Sequence[Payload], label: str) -> Payload:
         for payload in choices:
@@ -38,9 +51,7 @@ class InlineExecutor(Executor):
         raise HpoError(f"{label} needs {payload.gpus:g} GPU, but has fewer here. Lower `gpus`")
 
     def put(self, payload: Payload, files: Iterable[Path] = ()) -> Payload:
-        arrays: list[PickleBuffer] = []
-        pickled = cloudpickle.dumps(payload.data, protocol=5, buffer_callback=arrays.append)
-        return replace(payload, data=(pickled, [array.raw().toreadonly() for array in arrays]))
+        return replace(payload, data=pickled(payload.data))
 
     def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
         with chdir(payload.folder or os.curdir), _threads(1):
@@ -54,29 +65,66 @@ class InlineExecutor(Executor):
 
     def step(self) -> None:
         job = self.jobs.popleft()
-        with chdir(job.payload.folder or os.curdir):
-            payload, began = self._load(job.payload), time.monotonic()
+        payload, began = self._load(job.payload), time.monotonic()
+        with self._surroundings(job):
             try:
-                with _threads(payload.threads), _time_limit(job.timeout):
+                with _threads(payload.threads), _time_limit(job.timeout), _no_lasting_effects():
                     result = job.call(payload)
             except TrialTimeout as error:
                 result = Failure.of(error)
         job.done(result, time.monotonic() - began)
 
+    def close(self) -> None:
+        self._switch_to(None)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
     @property
     def empty(self) -> bool:
         return not self.jobs
 
+    @contextmanager
+    def _surroundings(self, job: Job) -> Iterator[None]:
+        """The job's working directory. An isolated job's files are kept also if it is stopped."""
+        if not (job.folder and (sandbox := self._sandboxes.get(job.payload.key))):
+            with chdir(job.payload.folder or os.curdir):
+                yield
+            return
+        sandbox.begin(str(job.folder), trial_files.read(job.folder, by_path=True))
+        try:
+            with in_this_process(sandbox):
+                yield
+        finally:
+            trial_files.write(job.folder, sandbox.collect(by_path=True))
+
+    def _switch_to(self, key: str | None) -> None:
+        """Put one payload's modules in place of another's, since two folders may share a name."""
+        if self._current in self._loaded:
+            own = loading.modules_under(self._loaded[self._current].watched)
+            modules = {name: sys.modules.pop(name) for name in own}
+            self._put_aside[self._current] = list(sys.path), modules
+        # The driver's import was neither seeded nor watched, and may date from an earlier run.
+        loading.forget()
+        sys.path[:], modules = self._put_aside.pop(key or "", (self._path, {}))
+        sys.modules.update(modules)
+        self._current = key
+
     def _load(self, payload: Payload) -> Payload:
-        if not self._loaded:
-            # The driver's import was neither seeded nor watched, and may date from an earlier run.
-            loading.forget()
-        if payload.key not in self._loaded:
-            with _threads(payload.threads):
-                loaded, (pickled, arrays) = payload.with_code(), payload.data
-            data = cloudpickle.loads(pickled, buffers=arrays)
-            self._loaded[payload.key] = replace(loaded, data=data)
-        return self._loaded[payload.key]
+        if payload.key != self._current:
+            self._switch_to(payload.key)
+        if payload.key in self._loaded:
+            return self._loaded[payload.key]
+        key, (head, *arrays) = payload.key, payload.data
+        with ExitStack() as stack:
+            if payload.isolated:
+                sandbox = self._sandboxes[key] = new_sandbox(payload, self._scratch)
+                payload = payload.moved(sandbox.inside)
+                stack.callback(sandbox.settle)
+                stack.enter_context(sandbox.guarded())
+                stack.enter_context(own_mlflow.redirected(sandbox.folder))
+            stack.enter_context(_threads(payload.threads))
+            loaded = payload.with_code()
+        self._loaded[key] = replace(loaded, data=cloudpickle.loads(head, buffers=arrays))
+        return self._loaded[key]
 
 
 class TrialTimeout(BaseException):
@@ -84,11 +132,36 @@ class TrialTimeout(BaseException):
 
 
 @contextmanager
+def _no_lasting_effects() -> Iterator[None]:
+    """Undo a job's settings for warnings, and stop after Ctrl-C even if the job has caught that."""
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        stack.enter_context(np.errstate())
+        stack.enter_context(warnings.catch_warnings())
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            if _on_main_thread() and signal.getsignal(stop) is signal.default_int_handler:
+                stack.callback(signal.signal, stop, signal.signal(stop, interrupt))
+        yield
+    if interrupted:  # scikit-learn, for one, returns a half-trained model
+        raise KeyboardInterrupt
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextmanager
 def _time_limit(seconds: float | None) -> Iterator[None]:
     if not seconds:
         yield
         return
-    if threading.current_thread() is not threading.main_thread():
+    if not _on_main_thread():
         raise InputError("with workers=0, a `timeout` needs the main thread")
 
     def interrupt(*_: object) -> None:

@@ -4,55 +4,63 @@ import re
 import warnings
 import zlib
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.pruners import NopPruner
 from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from hpo.errors import InputError, refuse_constraints
 from hpo.optuna_internals import editable, id_of, renumber
-from hpo.store.manifest import plain
+from hpo.store.manifest import storable
 from hpo.trial import Space, Trial
 from hpo.workload import Params
 
 if TYPE_CHECKING:
-    from hpo.search.pruning import PrunerView
+    from hpo.workers.calls import StudyView
 
 
 class OptunaTrial(optuna.Trial):
-    """What an `objective(trial)` gets, in a private study that holds only the pruner's peers.
+    """What an `objective(trial)` gets, in a private study that holds the trials it may know of.
 
-    With `by_run`, a parameter that was not proposed, or in another range, is drawn from the seed.
-    Without it, the proposed values replace the objective's ranges, and must all be there.
+    Where the objective defines the space, a parameter that was not proposed is drawn from the
+    seed. Otherwise the proposed values replace the objective's ranges, and must all be there.
     """
 
-    def __init__(
-        self, proposal: Trial, seed: int, by_run: bool, pruning: "PrunerView | None" = None
-    ) -> None:
+    study: "_Study"
+
+    def __init__(self, proposal: Trial, seed: int, view: "StudyView") -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         warnings.filterwarnings("ignore", "Choices for a categorical distribution")
-        learned = proposal.distributions if by_run else None
-        pruner, direction, peers = pruning or (optuna.pruners.NopPruner(), "minimize", [])
-        storage = optuna.storages.InMemoryStorage()
-        # Hyperband's brackets follow from the study's name and the trials' numbers.
-        study = optuna.create_study(
+        learned = proposal.distributions if view.by_run else None
+        sampler = _Proposal(proposal.params, learned, f"{seed}/{proposal.number}")
+        storage, pruner = optuna.storages.InMemoryStorage(), view.pruner or NopPruner()
+        # Hyperband's brackets follow from the study's name, so the pruner's is named by the seed.
+        self._for_pruner = optuna.create_study(
             storage=storage,
-            sampler=_Proposal(proposal.params, learned, f"{seed}/{proposal.number}"),
+            sampler=sampler,
             pruner=pruner,
             study_name=str(seed),
-            direction=direction,
+            direction=view.direction,
         )
-        for peer in peers:
-            peer_id = storage.create_new_trial(id_of(study), _frozen(peer))
-            editable(storage, peer_id).number = peer.number
+        study = _Study(str(seed), storage, sampler, NopPruner())
+        study.study_name, study.whole = view.name, view.whole
+        for earlier in view.trials:
+            earlier_id = storage.create_new_trial(id_of(study), _frozen(earlier))
+            editable(storage, earlier_id).number = earlier.number
         own_id = storage.create_new_trial(id_of(study))
         super().__init__(study, own_id)
         editable(storage, own_id).number = proposal.number
         renumber(self, proposal.number)
-        self._own_id, self._by_run = own_id, by_run
+        self._own_id, self._by_run, study.running = own_id, view.by_run, True
+
+    def should_prune(self) -> bool:
+        study = self._for_pruner
+        return study.pruner.prune(study, self.storage.get_trial(self._own_id))
 
     def report_or_stop(self, step: int, value: float) -> None:
         self.report(value, step)
@@ -69,9 +77,48 @@ class OptunaTrial(optuna.Trial):
                 params[name] = value if space[name] is asked else _same(value, asked, space[name])
             trial = replace(trial, params=params, distributions=space)
         stored = self.storage.get_trial(self._own_id)
-        attrs = {str(key): _plain_or_text(value) for key, value in self.user_attrs.items()}
-        reports, state = stored.intermediate_values, stored.system_attrs
-        return replace(trial, reports=reports, pruner_state=state, attrs=attrs)
+        return replace(
+            trial,
+            reports=stored.intermediate_values,
+            pruner_state=stored.system_attrs,
+            attrs={**storable(self.user_attrs), **trial.attrs},
+            stops=self.study.stopped,
+        )
+
+
+class _Study(optuna.Study):
+    """`trial.study`. It answers truly or raises: a change to it could not reach the driver."""
+
+    whole = running = stopped = False
+
+    def stop(self) -> None:
+        self._require_trials("stop()")
+        self.stopped = True
+
+    def get_trials(self, *args: Any, **keys: Any) -> list[FrozenTrial]:
+        self._require_trials("trials")
+        return super().get_trials(*args, **keys)
+
+    @property
+    def best_trial(self) -> FrozenTrial:
+        self._require_trials("best_trial")
+        return super().best_trial
+
+    def _require_trials(self, name: str) -> None:
+        if self.running and not self.whole:
+            raise InputError(
+                f"trial.study.{name} works only if `trial.study` is written in the objective's own "
+                "code, which makes trials wait for the earlier ones"
+            )
+
+    def _refuse(self, *args: Any, **keys: Any) -> Any:
+        raise InputError(
+            "an objective can read trial.study and stop() it, but cannot add trials or attributes "
+            "to it. Use trial.set_user_attr for attributes"
+        )
+
+    ask = tell = optimize = enqueue_trial = add_trial = add_trials = _refuse
+    set_user_attr = set_metric_names = _refuse
 
 
 class _Proposal(RandomSampler):
@@ -85,9 +132,15 @@ class _Proposal(RandomSampler):
         self, study: Any, trial: Any, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
         name, asked, stored = param_name, param_distribution, _storable(param_distribution)
-        # A value without a distribution is a constant of the experiment file.
-        if name in self.params and (self.learned or {}).get(name, stored) == stored:
+        if name in self.params:
             value = self.params[name]
+            # A value without a range is a constant, or from the experiment's own space.
+            if (known := (self.learned or {}).get(name, stored)) != stored:
+                from hpo.search.cube import transfer  # brings numba
+
+                value = transfer(value, known, stored)
+            elif isinstance(value, list | dict):
+                return value if value in getattr(asked, "choices", [value]) else tuple(value)
             if isinstance(asked, IntDistribution) and value % 1:
                 raise InputError(f"{name} is an integer here, but got {value}. Add `type: int`")
             return value if stored is asked else _same(value, stored, asked)
@@ -98,19 +151,19 @@ class _Proposal(RandomSampler):
         return draw.sample_independent(study, trial, name, asked)
 
 
-def _plain_or_text(value: Any) -> Any:
-    try:
-        return plain(value)
-    except (TypeError, ValueError):
-        return str(value)
-
-
-def _frozen(peer: Trial) -> FrozenTrial:
-    return optuna.create_trial(
-        state=TrialState[peer.state],
-        value=peer.value,
-        intermediate_values=dict(peer.reports),
-        system_attrs=dict(peer.pruner_state),
+def _frozen(trial: Trial) -> FrozenTrial:
+    return FrozenTrial(
+        number=trial.number,
+        trial_id=-1,
+        state=TrialState[trial.state],
+        value=trial.value,
+        datetime_start=datetime.fromtimestamp(trial.started),
+        datetime_complete=datetime.fromtimestamp(trial.started + trial.seconds),
+        params=trial.params,
+        distributions=dict(trial.distributions),
+        user_attrs=dict(trial.attrs),
+        system_attrs=dict(trial.pruner_state),
+        intermediate_values=dict(trial.reports),
     )
 
 

@@ -2,10 +2,10 @@
 
 import os
 import queue
-import secrets
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -13,17 +13,20 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import ray
 from ray.exceptions import ActorDiedError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from hpo import trial_files
 from hpo.errors import HpoError
+from hpo.payload import MAX_KILLS, Failure, Payload, WorkerKind
 from hpo.workers import calls, cluster, ray_worker, shipping
-from hpo.workers.executor import Executor, Failure, Job, Payload, WorkerKind
+from hpo.workers.executor import Executor, Job, keep_salvaged, pickled
 
-MAX_KILLS = 4
 MAX_LOST_NODES = 16
 _MAX_FAILED_STARTS = 20
+_CLEAN_UP_SECONDS = 20
 _SCALE_SECONDS = 0.02
 _SPARE_SECONDS = 60.0
 _SPARE_SECONDS_IF_NEEDED = 2.0
@@ -33,13 +36,17 @@ class RayExecutor(Executor):
     """`local` is true for our own Ray, which cannot grow. `most` caps the number of workers."""
 
     def __init__(
-        self, local: bool, most: int | None, wait_for_nodes: bool, say: Callable[[str], None]
+        self,
+        run_id: str,
+        local: bool,
+        most: int | None,
+        wait_for_nodes: bool,
+        say: Callable[[str], None],
     ) -> None:
         self._local, self._most, self._wait_for_nodes = local, most or 10**9, wait_for_nodes
-        self._say, self._run_id = say, secrets.token_hex(8)
+        self._say, self._run_id = say, run_id
         self._actor_class = ray.remote(ray_worker.Worker)
         self._nodes, self._nodes_seen_at = cluster.nodes(), time.monotonic()
-        self._used_nodes: set[str] = set()
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._awaited_crash_logs, self._scaled_at = 0, 0.0
         # By kind of worker: how many the nodes hold, the jobs that wait, and the actors.
@@ -54,6 +61,7 @@ class RayExecutor(Executor):
         self._places: dict[Any, tuple[str, str]] = {}
         self._payloads: dict[Any, Payload] = {}
         say(f"Ray: {cluster.describe(self._nodes)}{' (local)' if local else ''}.")
+        self._clean_up()  # after a run that was killed
 
     def place(self, choices: Sequence[Payload], label: str) -> Payload:
         for payload in choices:
@@ -73,7 +81,10 @@ class RayExecutor(Executor):
         bundle = payload.bundle
         if bundle is None and not self._local:
             bundle = shipping.pack(payload.source, files)
-        return replace(payload, data=ray.put(payload.data), key=secrets.token_hex(8), bundle=bundle)
+        data = payload.data
+        if payload.isolated:  # a worker passes it on without importing the user's code
+            data = [np.frombuffer(part, np.uint8) for part in pickled(data)]
+        return replace(payload, data=ray.put(data), key=os.urandom(8).hex(), bundle=bundle)
 
     def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
         results: dict[int, Any] = {}
@@ -124,10 +135,18 @@ class RayExecutor(Executor):
         for actors in (*self._starting.values(), *self._idle.values(), *self._busy.values()):
             for actor in actors:
                 ray.kill(actor)
+        self._clean_up()
+
+    def _clean_up(self) -> None:
+        """Delete the temporary files on every node, and keep those of unfinished trials."""
         if self._local:
-            ray_worker.clean_up(self._run_id)
-        elif tasks := [_on(node, ray_worker.clean_up, self._run_id) for node in self._used_nodes]:
-            ray.wait(tasks, num_returns=len(tasks), timeout=5)
+            keep_salvaged(ray_worker.clean_up(self._run_id))
+            return
+        nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+        tasks = [_on(node, ray_worker.clean_up, self._run_id) for node in nodes]
+        for task in ray.wait(tasks, num_returns=len(tasks), timeout=_CLEAN_UP_SECONDS)[0]:
+            with suppress(RayError):
+                keep_salvaged(ray.get(task))
 
     def _count(self, kind: WorkerKind) -> int:
         return len(self._starting[kind]) + len(self._idle[kind]) + len(self._busy[kind])
@@ -171,7 +190,7 @@ class RayExecutor(Executor):
                 self._say(f"No node has {_shown(kind)} any more. Waiting for one to join.")
 
     def _start(self, kind: WorkerKind, payload: Payload) -> None:
-        home = os.environ.get("HOME") if self._local else None
+        home = str(Path.home()) if self._local else None
         options = self._actor_class.options(num_cpus=payload.cpus, num_gpus=payload.gpus)
         actor: Any = options.remote(payload.threads, bool(payload.gpus), self._run_id, home)
         self._starting[kind].append(actor)
@@ -198,7 +217,6 @@ class RayExecutor(Executor):
         if release != (own := version("swarm-hpo")):
             raise HpoError(f"a worker has hpo {release}, but the driver has {own}")
         self._failed_starts[kind], self._places[actor] = 0, (node, crash_log)
-        self._used_nodes.add(node)
         self._idle[kind].append(actor)
         self._dispatch(kind)
 
@@ -208,14 +226,15 @@ class RayExecutor(Executor):
             payload = None if self._payloads.get(actor) is job.payload else job.payload
             self._payloads[actor] = job.payload
             self._busy[kind].add(actor)
-            reference = actor.run.remote(payload, job.call, job.timeout)
+            earlier = trial_files.read(job.folder, by_path=self._local) if job.folder else {}
+            reference = actor.run.remote(payload, job.call, job.timeout, str(job.folder), earlier)
             self._when(reference, self._ended, kind, actor, job, time.monotonic())
 
     def _ended(self, kind: WorkerKind, actor: Any, job: Job, began: float, future: Any) -> None:
         self._busy[kind].remove(actor)
         seconds = time.monotonic() - began
         try:
-            result = future.result()
+            result, files = future.result()
         except RayTaskError as error:
             ours = isinstance(error.cause, HpoError)
             raise error.cause if ours else HpoError(f"a worker failed:\n{error}") from None
@@ -223,40 +242,39 @@ class RayExecutor(Executor):
             node, crash_log = self._places[actor]
             self._kill(actor)
             self._awaited_crash_logs += 1
-            self._when(_on(node, ray_worker.read_crash_log, crash_log), self._died, job, seconds)
+            remains = _on(node, ray_worker.after_death, crash_log, self._local)
+            self._when(remains, self._died, job, seconds)
             return
         self._idle[kind].append(actor)
         self._dispatch(kind)
+        if job.folder and files:
+            trial_files.write(job.folder, files)
         job.done(result, seconds)
 
-    def _died(self, job: Job, seconds: float, crash_log: Any) -> None:
+    def _died(self, job: Job, seconds: float, remains: Any) -> None:
         """Fail a job whose worker left a traceback. Run it again if that was killed or lost."""
         self._awaited_crash_logs -= 1
         try:
-            text = crash_log.result()
+            text, salvaged = remains.result()
+            keep_salvaged(salvaged)
             job.kills += 1
         except RayError:
             text = ""
             job.lost_nodes += 1
-        if text.startswith("Timeout"):
-            text += f"The trial passed its timeout of {job.timeout:g} s"
-        elif text:
-            text += f"The worker crashed. {text.splitlines()[0]}"
+        if text:
+            job.done(Failure.of_crash(text, job.timeout), seconds)
         elif job.kills >= MAX_KILLS or job.lost_nodes >= MAX_LOST_NODES:
-            tries = job.kills + job.lost_nodes
-            text = f"The worker was lost in each of {tries} tries. Did it run out of memory?"
+            job.done(Failure.of_kills(job.kills + job.lost_nodes), seconds)
         else:
             self._jobs[job.payload.kind].appendleft(job)
             self._dispatch(job.payload.kind)
-            return
-        job.done(Failure(text), seconds)
 
 
-def _on(node: str, function: Callable[[str], Any], argument: str) -> Any:
+def _on(node: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function on one node, without taking any of its resources."""
     there = NodeAffinitySchedulingStrategy(node, soft=False)
     task: Any = ray.remote(function)
-    return task.options(num_cpus=0, scheduling_strategy=there).remote(argument)
+    return task.options(num_cpus=0, scheduling_strategy=there).remote(*arguments)
 
 
 def _shown(kind: WorkerKind) -> str:

@@ -3,7 +3,7 @@
 import faulthandler
 import os
 import shutil
-import tempfile
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
@@ -11,10 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
+from hpo import atomic
+from hpo.isolation.runner import ForkingRunner
+from hpo.isolation.sandbox import salvage
+from hpo.payload import Payload
+from hpo.trial_files import Files
 from hpo.workers import shipping
-from hpo.workers.executor import Payload
+from hpo.workers.executor import scratch_folder
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -27,7 +33,7 @@ _PAYLOADS_KEPT = 16
 
 
 class Worker:
-    """`run_id` names the folder for the run's temporary files on each node."""
+    """`run_id` names the folder for temporary files. `home` is given on the driver's own Ray."""
 
     def __init__(self, threads: int, has_gpu: bool, run_id: str, home: str | None) -> None:
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
@@ -36,12 +42,11 @@ class Worker:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray leaves every card visible
         if home:
             os.environ["HOME"] = home
-        self._scratch = _scratch(run_id)
-        self._scratch.mkdir(mode=0o700, exist_ok=True)
-        # A crash or a time-out leaves its traceback here, where `read_crash_log` finds it.
+        self._scratch, self._local = scratch_folder(run_id), home is not None
+        # A crash or a time-out leaves its traceback here, where `after_death` finds it.
         self._crash_log = (self._scratch / f"{os.getpid()}.crash").open("w")
         faulthandler.enable(self._crash_log, all_threads=False)
-        self._loaded: dict[str, Payload] = {}  # the one that was used last comes last
+        self._loaded: dict[str, Payload | ForkingRunner] = {}  # the latest to be used comes last
 
     def hello(self) -> tuple[str, str, str]:
         """The worker's node, the path of its crash log, and its version of this package."""
@@ -49,37 +54,68 @@ class Worker:
         return node, self._crash_log.name, version("swarm-hpo")
 
     def run(
-        self, payload: Payload | None, call: Callable[[Payload], Any], timeout: float | None
-    ) -> Any:
-        """Make a call. `payload` is None when it is that of the call before."""
+        self,
+        payload: Payload | None,
+        call: Callable[[Payload], Any],
+        timeout: float | None,
+        folder: str,
+        earlier: Files,
+    ) -> tuple[Any, Files]:
+        """Make a call, and give its result and files. A `payload` of None is the last one."""
         loaded = self._load(payload) if payload else next(reversed(self._loaded.values()))
+        if isinstance(loaded, ForkingRunner):
+            loaded.sandbox.begin(folder, earlier)
+            return loaded.run(call, timeout), loaded.sandbox.collect(by_path=self._local)
         if timeout:
             # A watchdog thread in C, so it also ends code that holds the GIL.
             faulthandler.dump_traceback_later(timeout, exit=True, file=self._crash_log)
         try:
-            return call(loaded)
+            return call(loaded), {}
         finally:
             faulthandler.cancel_dump_traceback_later()
 
-    def _load(self, payload: Payload) -> Payload:
-        known = self._loaded.pop(payload.key, None)
-        loaded = known or shipping.unpack(payload, self._scratch)
-        if loaded.folder:
+    def _load(self, payload: Payload) -> Payload | ForkingRunner:
+        loaded = self._loaded.pop(payload.key, None) or self._open(payload)
+        if isinstance(loaded, Payload) and loaded.folder:
             os.chdir(loaded.folder)
-        if not known:
-            loaded = replace(loaded.with_code(), data=ray.get(payload.data))
-        self._loaded = {**dict(list(self._loaded.items())[-_PAYLOADS_KEPT:]), payload.key: loaded}
+        self._loaded[payload.key] = loaded
+        if len(self._loaded) > _PAYLOADS_KEPT:
+            oldest = self._loaded.pop(next(iter(self._loaded)))
+            if isinstance(oldest, ForkingRunner):
+                oldest.close()
+                shutil.rmtree(oldest.sandbox.home)
         return loaded
 
+    def _open(self, payload: Payload) -> Payload | ForkingRunner:
+        unpacked = shipping.unpack(payload, self._scratch)
+        if payload.isolated:
+            return ForkingRunner(
+                replace(unpacked, data=self._files_of(payload), bundle=None), self._scratch
+            )
+        if unpacked.folder:
+            os.chdir(unpacked.folder)
+        sys.argv = sys.argv[:1]  # an objective may parse them
+        return replace(unpacked.with_code(), data=ray.get(payload.data))
 
-def read_crash_log(path: str) -> str:
-    """The traceback that a dead worker left on its node. Empty if it was killed from outside."""
-    return Path(path).read_text(errors="replace")
+    def _files_of(self, payload: Payload) -> list[Path]:
+        """The pickled data of an isolated payload as files, which the node's workers share."""
+        parts = ray.get(payload.data)
+        paths = [self._scratch / f"{payload.key}-{n}.data" for n in range(len(parts))]
+        with FileLock(self._scratch / f"{payload.key}.lock"):
+            for path, part in zip(paths, parts, strict=True):
+                if not path.exists():
+                    atomic.write(path, part)
+        return paths
 
 
-def clean_up(run_id: str) -> None:
-    shutil.rmtree(_scratch(run_id), ignore_errors=True)
+def after_death(crash_log: str, local: bool) -> tuple[str, list[tuple[str, Files]]]:
+    """The traceback and the files that a dead worker left. A kill leaves no traceback."""
+    log = Path(crash_log)
+    return log.read_text(errors="replace"), salvage(log.parent, f"{log.stem}-*", local)
 
 
-def _scratch(run_id: str) -> Path:
-    return Path(tempfile.gettempdir()) / f"hpo-{run_id}"
+def clean_up(run_id: str) -> list[tuple[str, Files]]:
+    """Delete a run's temporary files on this node, and give what unfinished jobs had written."""
+    salvaged = salvage(scratch_folder(run_id), "*", by_path=False)
+    shutil.rmtree(scratch_folder(run_id), ignore_errors=True)
+    return salvaged

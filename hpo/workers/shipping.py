@@ -2,10 +2,10 @@
 
 import io
 import os
+import shutil
 import sys
 import zipfile
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,9 @@ import ray
 from filelock import FileLock
 
 from hpo.errors import InputError
+from hpo.payload import Payload
 from hpo.usercode import fingerprint
 from hpo.usercode.loading import Source
-from hpo.workers.executor import Payload
 
 MAX_BYTES = 512 * 2**20
 MAX_FILES = 100_000
@@ -37,12 +37,26 @@ def unpack(payload: Payload, scratch: Path) -> Payload:
     """Put a payload's files in place on a worker's node, and give it their paths there."""
     if payload.bundle is None:
         return payload
-    root, source = _extract(payload.bundle, scratch), payload.source
+    root = _extract(payload.bundle, scratch)
     sys.path.insert(0, str(root / _PACKAGES))
-    if source and source.file:
-        source = replace(source, file=root / _inside(source.file), base=root / _inside(source.base))
-        source.base.mkdir(parents=True, exist_ok=True)
-    return replace(payload, source=source, folder=payload.folder and root / _inside(payload.folder))
+    moved = payload.moved(lambda path: root / _inside(path))
+    for folder in filter(None, [moved.folder, moved.source.base if moved.source else None]):
+        folder.mkdir(parents=True, exist_ok=True)
+    if payload.folder and moved.folder:
+        with FileLock(root.with_suffix(".lock")):
+            for name in payload.shared:
+                _share(payload.folder / name, moved.folder / name)
+    return moved
+
+
+def _share(original: Path, copy: Path) -> None:
+    """Have a node's copy of a shared path lead to the original, if this node can reach that."""
+    if original.exists() and not copy.is_symlink():
+        shutil.rmtree(copy) if copy.is_dir() else copy.unlink(missing_ok=True)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.symlink_to(original)
+    elif not copy.exists():
+        copy.mkdir(parents=True)
 
 
 def _files_to_ship(source: Source | None, extra: Iterable[Path]) -> dict[str, Path]:

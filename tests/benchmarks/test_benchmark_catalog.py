@@ -106,11 +106,31 @@ class Bowls(Suite):
 """
 
 
-def test_an_installed_suite_runs_trial_by_trial_or_in_batches(project, monkeypatch, capsys):
+@pytest.fixture
+def bowls(project, monkeypatch):
     project.write("site/bowls.py", SUITE)
     project.write("site/bowls-1.dist-info/METADATA", "Name: bowls\nVersion: 1")
     project.write("site/bowls-1.dist-info/entry_points.txt", "[hpo.benchmarks]\nbowls=bowls:Bowls")
     monkeypatch.syspath_prepend(project.path / "site")
+    yield
+    sys.modules.pop("bowls", None)
+
+
+def test_nan_is_a_failure_and_a_batch_function_needs_a_box(project, bowls):
+    (project.path / "site/bowls.py").write_text(
+        SUITE.replace('+ params["y"]', '+ (params["y"] if params["x"] < 1 else float("nan"))')
+        + "QuickBowl.space = {'x': FloatDistribution(1, 2, log=True)}"
+    )
+    results = project.run(problems="bowls/slow", optimizers="ihba,tpe", budget=30, workers=0)
+    assert results.summary.failures.all()
+    assert sorted(results.summary.best_value) == sorted(
+        results.trials.groupby("optimizer").value.min()
+    )
+    with pytest.raises(InputError, match="plain ranges of floats"):
+        project.run(problems="bowls/quick", budget=3, dry_run=True)
+
+
+def test_an_installed_suite_runs_trial_by_trial_or_in_batches(project, bowls, capsys):
     trials = project.run(problems="bowls", optimizers="dbo,qmc", budget=40, workers=0).trials
     slow, quick = (trials[trials.problem == f"bowls/{name}"] for name in ("slow", "quick"))
     assert len(slow) == 80

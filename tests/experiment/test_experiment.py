@@ -172,7 +172,7 @@ values = leaves | st.sampled_from(["int", "float"]) | st.lists(leaves, max_size=
 )
 def test_any_entry_is_a_parameter_or_a_clear_error(entry):
     try:
-        space, constants = parse_space({"p": entry})
+        space, constants, *_ = parse_space({"p": entry})
     except InputError as error:
         assert str(error).startswith("p: ")  # noqa: PT017
     else:

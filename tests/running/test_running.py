@@ -73,9 +73,9 @@ def test_half_gpu_trials_spread_and_never_oversubscribe_a_card(project):
     project.write(
         "train.py",
         """
-        import os, time, numpy, ray, threadpoolctl
+        import os, time, numpy, psutil, threadpoolctl
         def loss(trial):
-            node = ray.get_runtime_context().get_node_id()
+            node = next(p.pid for p in psutil.Process().parents() if p.name() == "raylet")
             trial.set_user_attr("card", [node, os.environ["CUDA_VISIBLE_DEVICES"]])
             trial.set_user_attr("file", __file__)
             pools = threadpoolctl.threadpool_info()

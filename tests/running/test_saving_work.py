@@ -153,10 +153,10 @@ def test_a_repeat_takes_the_first_result_and_is_still_counted(project, objective
         calls.write_text("")
         return project.run(name=name, problems=[problem], optimizers="pso", budget=60)
 
-    paid = run("paid")
+    paid = run("paid").trials.drop(columns="folder")  # a repeat has that of the first trial
     assert len(calls.read_text().splitlines()) == 60
     saved = run("saved", deterministic=True)
-    pd.testing.assert_frame_equal(paid.trials, saved.trials, check_exact=True)
+    pd.testing.assert_frame_equal(paid, saved.trials[paid.columns], check_exact=True)
     made, row = calls.read_text().splitlines(), saved.summary.iloc[0]
     sound = [call for call in made if call[0] != "2"]
     # Without a space, the first trial is drawn by the worker and proposed by no one.
@@ -169,7 +169,7 @@ def test_a_repeat_takes_the_first_result_and_is_still_counted(project, objective
 
     cut_back(project, "saved", 0.6)
     resumed = run("saved", deterministic=True)
-    pd.testing.assert_frame_equal(paid.trials, resumed.trials, check_exact=True)
+    pd.testing.assert_frame_equal(paid, resumed.trials[paid.columns], check_exact=True)
     assert resumed.summary.reused[0] == row.reused
 
 

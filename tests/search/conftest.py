@@ -9,6 +9,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from hpo.goal import Goal
 from hpo.history import History
 from hpo.search.catalog import method
+from hpo.workers.calls import StudyView
 from hpo.workers.optuna_trial import OptunaTrial
 
 
@@ -70,8 +71,10 @@ def start():
 def drive():
     """Plays the scheduler: asks for all it can, and finishes trials in an order set by `order`."""
 
+    view = StudyView("study", "minimize", by_run=True, pruner=None, trials=[], whole=False)
+
     def evaluate(objective, by_run, trial):
-        live = OptunaTrial(trial, 0, by_run) if by_run else None
+        live = OptunaTrial(trial, 0, view) if by_run else None
         value = objective(live or trial.params)
         trial = live.added_to(trial) if live else trial
         if math.isnan(value):

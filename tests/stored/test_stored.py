@@ -69,7 +69,7 @@ def test_sync(project, expected):
 def test_a_resumed_run_keeps_every_trial_and_ends_the_rest(project, expected, cluster):
     results = project.run("experiment.yaml", workers=2)
     assert results.summary.finished.all()
-    trials = pd.read_parquet(project.out / "kept/trials.parquet")
+    trials = pd.read_parquet(project.out / "kept/trials.parquet")[expected.columns]
     assert len(expected) < len(trials) == 8 * 12
     pd.testing.assert_frame_equal(expected[KEYS].merge(trials), expected)
 
@@ -77,7 +77,7 @@ def test_a_resumed_run_keeps_every_trial_and_ends_the_rest(project, expected, cl
 def test_studies_of_every_kind_are_reported_and_synced(project, of_optimizers):
     assert main(["report", "kept"]) == main(["sync", "kept"]) == 0
     trials = pd.read_parquet(project.out / "kept/trials.parquet")
-    pd.testing.assert_frame_equal(trials, of_optimizers)
+    pd.testing.assert_frame_equal(trials[of_optimizers.columns], of_optimizers)
     assert set(trials.state) == {"COMPLETE", "FAIL", "PRUNED"}
     client = Connection(None, project.out).client
     runs = client.search_runs([client.get_experiment_by_name("kept/trials").experiment_id])
@@ -89,7 +89,7 @@ def test_studies_of_every_kind_are_reported_and_synced(project, of_optimizers):
 
 def test_studies_of_every_kind_go_on_as_if_never_stopped(project, of_optimizers, shuffled):
     assert project.run("experiment.yaml").summary.finished.all()
-    trials = pd.read_parquet(project.out / "kept/trials.parquet")
+    trials = pd.read_parquet(project.out / "kept/trials.parquet")[of_optimizers.columns]
     assert len(of_optimizers) < len(trials)
     pd.testing.assert_frame_equal(of_optimizers[KEYS].merge(trials), of_optimizers)
     # The last digits of new trials depend on the processor.

@@ -129,3 +129,36 @@ def test_what_needs_a_cluster_is_refused(project, capsys):
     project.write("job/e.yaml", EXPERIMENT.replace("space:", "gpus: 64, space:"))
     with pytest.raises(HpoError, match="needs 64 GPU"):
         project.run("job/e.yaml", workers=0)
+
+
+def test_ctrl_c_stops_the_run_although_the_objective_catches_it(project):
+    project.write(
+        "job/train.py",
+        """
+        import os, signal
+        def loss(params):
+            if not os.path.exists("epoch"):
+                try:
+                    open("epoch", "w").close()
+                    signal.raise_signal(signal.SIGTERM)
+                except KeyboardInterrupt:
+                    return 99
+            return 0
+        """,
+    )
+    words = ["run", "job/e.yaml", "--budget", "1", "--workers", "0", "--tracking-uri", "none"]
+    assert (main(words), main(words)) == (130, 0)
+    assert load(project.out).trials.value.tolist() == [0]
+
+
+def test_two_problems_keep_their_own_modules_and_numpy_its_settings(project):
+    code = (
+        "import numpy\ndef loss(p):\n numpy.seterr(all='raise'); import model; return model.VALUE"
+    )
+    for value in (1, 2):
+        project.write(f"{value}/train.py", code)
+        project.write(f"{value}/model.py", f"VALUE = {value}")
+    space = {"x": {"low": 0, "high": 1}}
+    problems = [{"objective": f"{n}/train.py:loss", "space": space} for n in (1, 2)]
+    trials = project.run(problems=problems, budget=12, workers=0).trials
+    assert trials.value.tolist() == [1] * 12 + [2] * 12

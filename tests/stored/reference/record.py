@@ -45,7 +45,7 @@ DISTRIBUTIONS = {
 def through_run(**options):
     ours = [{"name": name, **settings} for name, settings in OURS]
     declared = {"objective": f"{OBJECTIVES}:mixed", "space": SPACE, "label": "mixed"}
-    by_run = {"objective": f"{OBJECTIVES}:branching", "direction": "maximize", "label": "branching"}
+    by_run = {"objective": f"{OBJECTIVES}:branches", "direction": "maximize", "label": "branching"}
     pruned = [{"name": name, "prune": True} for name in ("auto", "dbo", "tpe", "random")]
     pruned += [{"name": "cmaes", "prune": "halving"}, {"name": "qmc", "prune": "hyperband"}]
     fixed = {"name": "fixed", "params": {"x": 9, "lr": 0.1, "depth": 3, "act": None}}
@@ -62,7 +62,7 @@ def through_run(**options):
         with tempfile.TemporaryDirectory() as out:
             results = hpo.run(out=out, tracking_uri="none", quiet=True, **keys, **options)
         for (problem, optimizer), trials in results.trials.groupby(["problem", "optimizer"]):
-            rows = trials.drop(columns=["problem", "optimizer", "seed"]).to_dict("records")
+            rows = trials.filter(regex="^(number|state|value|params_.*)$").to_dict("records")
             found[f"{optimizer} on {problem}, {budget}"] = [_known(row) for row in rows]
     return found
 

@@ -1,0 +1,98 @@
+"""Grid search."""
+
+import math
+import random
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from optuna.distributions import CategoricalDistribution
+
+from hpo.benchmarks.suite import Benchmark
+from hpo.errors import InputError, whole
+from hpo.history import History, active
+from hpo.pace import Pace, Window
+from hpo.search.base import ListedSearch, Search
+from hpo.search.cube import decode
+from hpo.search.method import Method
+from hpo.trial import Space
+from hpo.workload import Params
+
+_MOST_SKIPPED = 100_000  # cells in a row that repeat a trial, after which a huge grid is used up
+
+
+@dataclass
+class Grid(Method):
+    """Every combination of values once, in a random order. The study ends with the grid."""
+
+    name = "grid"
+    points: int | None = None
+    """How many values a range gets. By default, as many as the budget has room for."""
+
+    def __post_init__(self) -> None:
+        if self.points is not None:
+            whole("points", self.points, 2, 1_000_000)
+
+    def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> None:
+        if space is None:
+            raise InputError("a grid needs a `space`, since it is laid out before any trial")
+
+    def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
+        return ListedSearch(self._cells(history, budget, seed), history, budget), Window(budget)
+
+    def _cells(self, history: History, budget: int, seed: int) -> Iterator[Params]:
+        points = self.points or _most_points(history.space, budget)
+        axes = {name: _values(each, points) for name, each in history.space.items()}
+        seen: set[str] = set()
+        skipped = 0
+        for cell in _shuffled(math.prod(map(len, axes.values())), random.Random(seed)):
+            params = {}
+            for name, values in axes.items():
+                cell, position = divmod(cell, len(values))
+                params[name] = values[position]
+            # Cells that differ only in inactive parameters are one trial.
+            if (key := repr(active(params, history.conditions))) not in seen:
+                seen.add(key)
+                skipped = 0
+                yield params
+            elif (skipped := skipped + 1) > _MOST_SKIPPED:
+                return
+
+
+def _size(distribution: Any, points: int) -> int:
+    """How many values a parameter gets. Only a range with more than `points` is thinned."""
+    if isinstance(distribution, CategoricalDistribution):
+        return len(distribution.choices)
+    if distribution.step:
+        return min(round((distribution.high - distribution.low) / distribution.step) + 1, points)
+    return 1 if distribution.single() else points
+
+
+def _most_points(space: Space, budget: int) -> int:
+    """The most values for each range with which the grid fits the budget, and at least two."""
+
+    def cells(points: int) -> int:
+        return math.prod(_size(distribution, points) for distribution in space.values())
+
+    return max(bisect_right(range(budget + 1), budget, lo=1, key=cells) - 1, 2)
+
+
+def _values(distribution: Any, points: int) -> list[Any]:
+    if isinstance(distribution, CategoricalDistribution):
+        return list(distribution.choices)
+    size = _size(distribution, points)
+    if distribution.step and size == _size(distribution, size + 1):
+        values = (distribution.low + n * distribution.step for n in range(size))
+        return [min(value, distribution.high) for value in values]
+    return list(dict.fromkeys(decode(distribution, x) for x in np.linspace(-1, 1, size)))
+
+
+def _shuffled(count: int, rng: random.Random) -> Iterator[int]:
+    """The numbers below `count` in a random order, by a shuffle that stores only its swaps."""
+    swapped: dict[int, int] = {}
+    for first in range(count):
+        pick = rng.randrange(first, count)
+        yield swapped.get(pick, pick)
+        swapped[pick] = swapped.get(first, first)
