@@ -11,6 +11,7 @@ import os
 import pickle
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -89,8 +90,10 @@ def _serve(connection: Connection, payload: Payload, sandbox: Sandbox) -> None:
         connection.send(status)
 
 
-def _run(call: object, timeout: float | None, payload: Payload, sandbox: Sandbox) -> None:
-    assert callable(call)
+def _run(
+    call: Callable[[Payload], object], timeout: float | None, payload: Payload, sandbox: Sandbox
+) -> None:
+    """Make a call with the output going to the job's log, and leave its result in a file."""
     output = os.open(sandbox.output, os.O_WRONLY | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
@@ -111,7 +114,7 @@ def _run(call: object, timeout: float | None, payload: Payload, sandbox: Sandbox
     gc.collect()  # closes the files that were left open
     logging.shutdown()
     sys.stdout.flush()
-    if libraries := _libraries(list(sys.modules)[before:]):
+    if len(sys.modules) > before and (libraries := _libraries(list(sys.modules)[before:])):
         (sandbox.home / "imports").write_text("\n".join(libraries))
     (sandbox.home / RESULT).write_bytes(pickle.dumps(result))
 

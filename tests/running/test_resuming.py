@@ -54,6 +54,11 @@ def calls(project):
     return file.stat().st_size if file.exists() else 0
 
 
+def assert_same_trials(first, second):
+    """Of two projects. Their code names their own paths, so their studies' folders differ."""
+    pd.testing.assert_frame_equal(*(each.trials.drop(columns="folder") for each in (first, second)))
+
+
 @pytest.fixture(scope="module")
 def finished(module_project, cluster):
     set_up(module_project)
@@ -101,7 +106,7 @@ def test_ctrl_c_a_torn_journal_and_a_full_disk_lose_and_repeat_nothing(
     assert "make room and run the same command" in driver.communicate()[0]
     assert len(load(project.out).trials) > done
 
-    pd.testing.assert_frame_equal(project.run("e.yaml", workers=2).trials, finished.trials)
+    assert_same_trials(project.run("e.yaml", workers=2), finished)
     assert "Continuing from " in capsys.readouterr().out
     assert calls(project) - before <= 60 - done + 4  # those in flight when the disk filled
     storage = JournalStorage(JournalFileBackend(str(journal)))
@@ -234,7 +239,7 @@ def test_postgresql_keeps_its_password_and_admits_one_driver(project, cluster, f
     ):
         project.run("e.yaml", storage=POSTGRES)
     results = project.run("e.yaml", storage=POSTGRES, tracking_uri=None, workers=2)
-    pd.testing.assert_frame_equal(results.trials, finished.trials)
+    assert_same_trials(results, finished)
     assert results.mlflow_url
     assert password not in "".join(capsys.readouterr())
     for file in filter(Path.is_file, project.out.rglob("*")):
