@@ -269,10 +269,10 @@ def _listed(names: list[str] | str) -> list[str]:
 
 
 def _inside(name: str, base: Path) -> str:
-    """A path within the experiment's folder, relative to that."""
+    """A path relative to the experiment's folder. It ends in a slash unless it names a file."""
     relative = os.path.relpath(base / name, base)
     if relative == os.curdir or Path(relative).parts[0] == os.pardir:
         raise InputError(
             f"{name} is not inside the experiment's folder. What lies outside is shared"
         )
-    return relative
+    return f"{relative}/" if name.endswith("/") or not Path(relative).suffix else relative

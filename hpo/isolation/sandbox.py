@@ -16,6 +16,8 @@ from hpo.trial_files import MLFLOW, OUTPUT, Files
 
 COPIED_BYTES = 256 * 2**20  # smallest files first; the others are linked
 MAX_ENTRIES = 100_000  # beyond these, the deeper folders are linked whole
+# Files of these kinds are copied whatever their size, since compiled code tends to overwrite them.
+_MODELS = (".pt", ".pth", ".ckpt", ".safetensors", ".keras", ".weights.h5", ".model", ".ubj")
 _MOVED_FROM = 2**20  # bytes, from which a file is handed over by path if the disk is shared
 _LINKED = {".git", "node_modules", "mlartifacts"}
 # A folder that holds all names of one of these sets is an environment, or our own results.
@@ -43,6 +45,9 @@ class Sandbox:
         self._names: dict[str, set[str]] = {}  # the entries of each real folder
         self._link_surroundings()
         self._mirror()
+        for path in shared:  # a shared file may not exist yet
+            if not os.path.lexists(self.inside(path)) and self.inside(path).parent.is_dir():
+                self.inside(path).symlink_to(path)
         self.settle()
 
     def inside(self, path: Path) -> Path:
@@ -84,17 +89,18 @@ class Sandbox:
     def collect(self, by_path: bool) -> Files:
         """Take what the job wrote, and undo it. With `by_path`, large files stay on disk."""
         changed, files = list(self._changes()), {OUTPUT: self._take(str(self.output), by_path)}
-        for path in changed:
+        for path in sorted(changed, key=os.path.islink, reverse=True):  # links before their targets
             if (
                 path in self._links
                 and os.path.islink(path)
                 and os.readlink(path) == self._links[path]
             ):
                 raise HpoError(
-                    f"{self._links[path]} changed during a trial. It is too large to copy for "
-                    "each worker, so trials would share it. Move it, or list it under `shared`"
+                    f"{self._links[path]} was written to during a trial. It is too large to copy "
+                    "for each worker, so trials share it. Move it, or list it under `shared`"
                 )
-            if os.path.isfile(path) and not os.path.islink(path):
+            # A link between the job's own files is kept as a copy.
+            if os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(self.root):
                 files[self._name(path)] = self._take(path, by_path)
         for path in changed:
             self._restore(path)
@@ -156,7 +162,7 @@ class Sandbox:
         room = COPIED_BYTES
         for size, source, target in sorted(files):
             with suppress(FileNotFoundError, PermissionError):
-                if (room := room - size) >= 0:
+                if (room := room - size) >= 0 or source.endswith(_MODELS):
                     self._sources[target] = source
                     self._restore(target)
                 else:
@@ -186,7 +192,8 @@ class Sandbox:
             return Path(path).read_bytes()
         taken = self.home.parent / f"{os.urandom(8).hex()}.file"
         # A known file keeps its place, since the imported code may hold it open.
-        return Path((shutil.copy if path in self._sources else shutil.move)(path, str(taken)))
+        in_place = path in self._sources or os.path.islink(path)
+        return Path((shutil.copy if in_place else shutil.move)(path, str(taken)))
 
     def _restore(self, path: str) -> None:
         is_folder = os.path.isdir(path) and not os.path.islink(path)

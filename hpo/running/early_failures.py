@@ -36,7 +36,10 @@ def give_up(problem: str, held: Held, log: Path) -> HpoError:
     """Write the failures to `log`, and give the error that stops the run."""
     errors = [f"{trial.params}\n{trial.error}" for trial, _ in held]
     log.write_text("\n\n".join(errors) + "\n", encoding="utf-8")
+    failed = f"the first {len(errors)} trials of {problem} all failed"
+    if len(errors) == 1:
+        failed = f"the only trial of {problem} failed"
     return HpoError(
-        f"the first {len(errors)} trials of {problem} all failed. The first, with {errors[0]}\n"
+        f"{failed}. The first, with {errors[0]}\n"
         f"All are in {log}. Fix the cause and run the same command again."
     )

@@ -40,8 +40,8 @@ def prepare(
             spread = partial(executor.map, replace(code, cpus=1, gpus=0))
             data = workload.prepare(loaded.pop(label), spread)
         for name in problem.shared:
-            if not (problem.folder / name).exists():
-                (problem.folder / name).mkdir(parents=True)
+            if not (path := problem.folder / name).exists():
+                (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
         whole = replace(code, data=(workload, data), isolated=problem.isolated)
         by_problem[label] = executor.put(replace(whole, shared=tuple(problem.shared)))
         notes = tuple(workload.describe(data))

@@ -85,11 +85,8 @@ class TrialRun(StudyRun):
                 return self._job(trial)
         if self.over or self.running or self._open:
             return None
-        return (
-            self._final_fit()
-            if self._stopped or self._history.settled == self._search.budget
-            else None
-        )
+        ended = self._stopped or self._history.settled == self._search.budget
+        return self._final_fit() if ended else None
 
     def checkpoint(self) -> None:
         started = time.monotonic()

@@ -5,12 +5,14 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
-from collections import deque
+import threading
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +92,7 @@ class Command(Workload):
     def evaluate(self, data: Any, params: Params, context: Context) -> Any:
         """The last value that the program printed for each name. Each of `metric` is a report."""
         printed: dict[str, Any] = {}
-        reports, last_lines = 0, deque[str](maxlen=1)
+        step, last_line = -1, ""
         with subprocess.Popen(
             self.arguments({"seed": context.seed, **params}),
             stdin=subprocess.DEVNULL,
@@ -98,21 +100,23 @@ class Command(Workload):
             stderr=subprocess.STDOUT,
             env=os.environ | {"PATH": _path(), "PYTHONUNBUFFERED": "1"},
             errors="replace",
+            process_group=0,
         ) as process:
+            threading.Thread(target=_kill_what_is_left, args=[process], daemon=True).start()
             try:
                 for line in process.stdout or ():
                     sys.stdout.write(line)
-                    last_lines += line.split("\n")[:1] if line.strip() else []
+                    last_line = line.strip() or last_line
                     printed |= (found := named_values(line))
                     if isinstance(value := found.get(self.metric), int | float):
-                        reports += 1
-                        steps = [printed[name] for name in _STEPS if type(printed.get(name)) is int]
-                        context.report(steps[0] if steps else reports, value)
+                        named = [found[name] for name in _STEPS if type(found.get(name)) is int]
+                        step = max(named[0] if named else 1, step + 1)
+                        context.report(step, value)
             except BaseException:
-                process.kill()
+                _kill(process)
                 raise
         if process.returncode:
-            raise CommandFailed(f"exit status {process.returncode}, after: {''.join(last_lines)}")
+            raise CommandFailed(f"exit status {process.returncode}, after: {last_line}")
         if self.metric not in printed:
             raise CommandFailed(
                 f"it printed no line such as {self.metric}=0.5, and no JSON with it"
@@ -124,6 +128,8 @@ class Command(Workload):
 
         def fill(found: re.Match[str]) -> str:
             value = params[found[1]] if found[1] else found[0][0]
+            if isinstance(value, float) and value < 0:  # argparse takes -3e-05 for a flag
+                return format(Decimal(repr(value)), "f")
             return json.dumps(value) if isinstance(value, list | dict) else str(value)
 
         arguments: list[str] = []
@@ -146,6 +152,17 @@ def named_values(line: str) -> dict[str, Any]:
         name: int(text) if text.lstrip("+-").isdigit() else float(text)
         for name, text in _PAIR.findall(line)
     }
+
+
+def _kill_what_is_left(process: "subprocess.Popen[str]") -> None:
+    """End the children that a program leaves behind, which would keep its output open."""
+    process.wait()
+    _kill(process)
+
+
+def _kill(process: "subprocess.Popen[str]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _path() -> str:

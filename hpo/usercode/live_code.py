@@ -25,7 +25,7 @@ def names_used(function: Any) -> set[str]:
     """The global and attribute names in its code, and in the live code that it refers to."""
     return {
         name
-        for part in _parts(function, set())
+        for part in _parts(function, {})
         if isinstance(part, CodeType)
         for name in part.co_names
     }
@@ -37,7 +37,7 @@ def hashes(function: Any, folder: Path) -> dict[str, str]:
 
     found: list[str] = []
     own: dict[str, str] = {}
-    for part in _parts(function, set()):
+    for part in _parts(function, {}):
         if isinstance(part, CodeType):
             plain = [c for c in part.co_consts if not isinstance(c, CodeType)]
             found.append(joblib.hash((part.co_code, part.co_names, plain)))
@@ -49,18 +49,27 @@ def hashes(function: Any, folder: Path) -> dict[str, str]:
     return {name_of(function): fingerprint.digest(found), **own}
 
 
+def publish(function: Any) -> None:
+    """Put the live functions and classes that it uses into `__main__`, where pickle looks."""
+    seen: dict[int, Any] = {}
+    list(_parts(function, seen))
+    for thing in seen.values():
+        if isinstance(thing, type | FunctionType) and thing.__module__ == "__main__":
+            setattr(sys.modules["__main__"], thing.__name__, thing)
+
+
 def _source(module: ModuleType, folder: Path) -> Source | None:
     file = Path(getattr(module, "__file__", None) or "/")
     own = file.suffix == ".py" and file.is_relative_to(folder) and "site-packages" not in file.parts
     return Source(module.__name__, "", file, folder) if own and module.__name__ != "hpo" else None
 
 
-def _parts(thing: Any, seen: set[int]) -> Iterator[Any]:
+def _parts(thing: Any, seen: dict[int, Any]) -> Iterator[Any]:
     """The code objects, modules and values that make up a live function, in a fixed order."""
     if callable(thing) or isinstance(thing, dict | list):
         if id(thing) in seen:
             return
-        seen.add(id(thing))
+        seen[id(thing)] = thing
     if (inner := _inner(thing)) is None:
         if isinstance(thing, type | FunctionType):  # it is imported, so its module says it all
             yield from (sys.modules.get(thing.__module__), thing.__qualname__)

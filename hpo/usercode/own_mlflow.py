@@ -6,6 +6,7 @@ So a worker needs no route to the server, and an outage cannot fail a trial.
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -49,6 +50,18 @@ def redirected(folder: Path) -> Iterator[None]:
         for name in _REPLACED:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def active_run() -> str | None:
+    """The id of the run that the user's code has left open."""
+    run = sys.modules["mlflow"].active_run() if "mlflow" in sys.modules else None
+    return run.info.run_id if run else None
+
+
+def resume(run_id: str | None) -> None:
+    """Make a run the open one again in a forked child, for which MLflow has forgotten it."""
+    if run_id and not active_run():
+        sys.modules["mlflow"].start_run(run_id)
 
 
 def export(folder: Path) -> None:

@@ -21,10 +21,9 @@ def value_and_others(returned: Any, metric: str | None) -> tuple[float, dict[str
         returned = others.pop(name)
     elif isinstance(returned, list | tuple) and len(returned) == 1:
         (returned,) = returned
-    if getattr(returned, "shape", None) == (1,):
-        returned = returned[0]
     try:
-        number = float(None if isinstance(returned, str) else returned)  # type: ignore[arg-type]
+        scalar = returned.item() if hasattr(returned, "item") else returned  # an array or a tensor
+        number = float(None if isinstance(scalar, str) else scalar)  # type: ignore[arg-type]
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"the objective returned {returned!r:.200}, not one number") from None
     if math.isnan(number):

@@ -6,10 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from pickle import PickleBuffer
 from typing import Any
-
-import cloudpickle
 
 from hpo import trial_files
 from hpo.errors import HpoError
@@ -68,13 +65,6 @@ class Executor(ABC):
 
     def release(self, kind: WorkerKind) -> None:  # noqa: B027
         """Give back the resources of such workers that have nothing to do."""
-
-
-def pickled(data: Any) -> list[Any]:
-    """Data as a pickle, followed by read-only views of its arrays, which are not copied."""
-    arrays: list[PickleBuffer] = []
-    head = cloudpickle.dumps(data, protocol=5, buffer_callback=arrays.append)
-    return [head, *(array.raw().toreadonly() for array in arrays)]
 
 
 def scratch_folder(run_id: str) -> Path:

@@ -18,17 +18,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from hpo import trial_files
 from hpo.errors import HpoError, InputError
+from hpo.isolation import transport
 from hpo.isolation.runner import in_this_process, new_sandbox
 from hpo.isolation.sandbox import Sandbox, salvage
 from hpo.payload import Failure, Payload, WorkerKind
 from hpo.usercode import loading, own_mlflow
-from hpo.workers.executor import Executor, Job, keep_salvaged, pickled, scratch_folder
+from hpo.workers.executor import Executor, Job, keep_salvaged, scratch_folder
 
 
 class InlineExecutor(Executor):
@@ -51,7 +51,7 @@ class InlineExecutor(Executor):
         raise HpoError(f"{label} needs {payload.gpus:g} GPU, but has fewer here. Lower `gpus`")
 
     def put(self, payload: Payload, files: Iterable[Path] = ()) -> Payload:
-        return replace(payload, data=pickled(payload.data))
+        return replace(payload, data=transport.pack(payload))
 
     def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
         with chdir(payload.folder or os.curdir), _threads(1):
@@ -113,7 +113,7 @@ class InlineExecutor(Executor):
             self._switch_to(payload.key)
         if payload.key in self._loaded:
             return self._loaded[payload.key]
-        key, (head, *arrays) = payload.key, payload.data
+        key = payload.key
         with ExitStack() as stack:
             if payload.isolated:
                 sandbox = self._sandboxes[key] = new_sandbox(payload, self._scratch)
@@ -123,7 +123,7 @@ class InlineExecutor(Executor):
                 stack.enter_context(own_mlflow.redirected(sandbox.folder))
             stack.enter_context(_threads(payload.threads))
             loaded = payload.with_code()
-        self._loaded[key] = replace(loaded, data=cloudpickle.loads(head, buffers=arrays))
+        self._loaded[key] = replace(loaded, data=transport.unpack(loaded.data, loaded.folder))
         return self._loaded[key]
 
 

@@ -20,9 +20,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from hpo import trial_files
 from hpo.errors import HpoError
+from hpo.isolation import transport
 from hpo.payload import MAX_KILLS, Failure, Payload, WorkerKind
 from hpo.workers import calls, cluster, ray_worker, shipping
-from hpo.workers.executor import Executor, Job, keep_salvaged, pickled
+from hpo.workers.executor import Executor, Job, keep_salvaged
 
 MAX_LOST_NODES = 16
 _MAX_FAILED_STARTS = 20
@@ -83,7 +84,7 @@ class RayExecutor(Executor):
             bundle = shipping.pack(payload.source, files)
         data = payload.data
         if payload.isolated:  # a worker passes it on without importing the user's code
-            data = [np.frombuffer(part, np.uint8) for part in pickled(data)]
+            data = [np.frombuffer(part, np.uint8) for part in transport.pack(payload)]
         return replace(payload, data=ray.put(data), key=os.urandom(8).hex(), bundle=bundle)
 
     def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:

@@ -45,18 +45,19 @@ def unpack(payload: Payload, scratch: Path) -> Payload:
     if payload.folder and moved.folder:
         with FileLock(root.with_suffix(".lock")):
             for name in payload.shared:
-                _share(payload.folder / name, moved.folder / name)
+                _share(payload.folder / name, moved.folder / name, name.endswith("/"))
     return moved
 
 
-def _share(original: Path, copy: Path) -> None:
+def _share(original: Path, copy: Path, is_folder: bool) -> None:
     """Have a node's copy of a shared path lead to the original, if this node can reach that."""
-    if original.exists() and not copy.is_symlink():
+    reachable = original.exists() or (not is_folder and original.parent.is_dir())
+    if reachable and not copy.is_symlink():
         shutil.rmtree(copy) if copy.is_dir() else copy.unlink(missing_ok=True)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.symlink_to(original)
     elif not copy.exists():
-        copy.mkdir(parents=True)
+        (copy if is_folder else copy.parent).mkdir(parents=True, exist_ok=True)
 
 
 def _files_to_ship(source: Source | None, extra: Iterable[Path]) -> dict[str, Path]:

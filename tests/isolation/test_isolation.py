@@ -2,13 +2,15 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import pandas as pd
 import psutil
 import pytest
 
-from hpo.store.folder import Store
+from hpo.store.folder import Store, load
 from hpo.tracking.connection import Connection
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -214,3 +216,70 @@ def test_without_isolation_trials_share_their_worker(project):
     assert sorted(results.trials.value) == [1, 2, 3]
     store = Store(results.folder)
     assert [trial.folder for trial in store.trials(store.studies[0])] == [None] * 3
+
+
+def test_files_that_are_open_or_unfinished_are_each_trials_own(project, cluster):
+    project.write("job/rows.txt", "1\n2\n3\n")
+    project.write(
+        "job/train.py",
+        """
+        import atexit, logging, mlflow, os, threading, time
+        ROWS, TABLE = open("rows.txt"), open("table.csv", "w")
+        logging.basicConfig(filename="train.log", filemode="w", format="%(message)s", force=True)
+        mlflow.start_run()
+        def late(name):
+            time.sleep(0.1)
+            open(name, "w").close()
+        def loss(params):
+            logging.warning("once")
+            mlflow.log_metric("seen", 1)
+            TABLE.write("row")
+            atexit.register(late, "at-exit")
+            threading.Thread(target=late, args=["by-thread"]).start()
+            os.symlink("train.log", "latest")
+            with open("all.csv", "a") as common:
+                common.write(".")
+            return sum(map(int, ROWS))
+        """,
+    )
+    project.write("job/e.yaml", f"problems: {objective(shared='all.csv')}\nbudget: 3")
+    project.hpo(
+        "run", "job/e.yaml", "--address", cluster.address, "--workers", 1, "--tracking-uri", "none"
+    )
+    trials = load(project.out).trials
+    assert trials.value.tolist() == [6] * 3
+    assert (project.path / "job/all.csv").read_text() == "..."
+    for folder in trials.folder:
+        files = {
+            path.name: path.read_text()
+            for path in (project.out / "e" / folder).rglob("*")
+            if path.is_file()
+        }
+        assert files.pop("run.json").startswith('{"metrics": [["seen", 1.0')
+        empty = dict.fromkeys(["at-exit", "by-thread", "output.log"], "")
+        assert files == {"train.log": "once\n", "latest": "once\n", "table.csv": "row", **empty}
+
+
+def test_a_scripts_function_keeps_to_its_trials_folder_and_can_pickle_its_classes(project, cluster):
+    project.write(
+        "run.py",
+        f"""
+        import os, pickle, time, hpo
+        from pathlib import Path
+        HERE, OUT = Path(__file__).parent, os.path.abspath("out.txt")
+        class Model:
+            def __init__(self, x): self.x = x
+        def loss(params):
+            (HERE / "model").write_bytes(pickle.dumps(Model(params["x"])))
+            open(OUT, "w").close()
+            time.sleep(0.2)
+            return pickle.loads((HERE / "model").read_bytes()).x
+        options = dict(address={cluster.address!r}, workers=2, tracking_uri="none", budget=4)
+        hpo.run(problems=[{{"objective": loss, "space": {LINE}}}], **options)
+        """,
+    )
+    subprocess.run([sys.executable, "run.py"], check=True)
+    trials = load(project.out).trials
+    assert trials.value.tolist() == trials.params_x.tolist()
+    assert sorted(os.listdir(project.path)) == ["results", "run.py"]
+    assert len(list(project.out.rglob("out.txt"))) == 4

@@ -94,7 +94,7 @@ def test_a_file_that_is_too_large_to_copy_is_not_written_through(make, monkeypat
     assert (box.origin / "a.txt").read_text() == (box.folder / "a.txt").read_text() == "a.txt"
     box.begin("there", {})
     os.system(f"echo compiled code > {box.folder}/a.txt")
-    with pytest.raises(HpoError, match=r"a\.txt changed during a trial"):
+    with pytest.raises(HpoError, match=r"a\.txt was written to during a trial"):
         box.collect(by_path=False)
 
 
@@ -116,3 +116,11 @@ def test_the_files_of_a_job_that_never_ended_are_found_later(make):
     ((destination, files),) = salvage(box.home.parent, "*", by_path=True)
     assert (destination, files["half.ckpt"].stat().st_size) == ("there", 2**20)
     assert not box.home.exists()
+
+
+def test_a_checkpoint_is_copied_whatever_its_size(project, make, monkeypatch):
+    monkeypatch.setattr(module, "COPIED_BYTES", 0)
+    own = project.write("job/last.ckpt", "the user's")
+    box = make()
+    os.system(f"echo new > {box.folder}/last.ckpt")
+    assert (box.collect(by_path=False)["last.ckpt"], own.read_text()) == (b"new\n", "the user's")

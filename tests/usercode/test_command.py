@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import hpo
 from hpo.errors import HpoError
+from hpo.store.folder import Store
 from hpo.usercode.command import Command, named_values
 
 SPACE = {"x": {"low": 0, "high": 1}}
@@ -92,3 +93,14 @@ def test_a_failure_is_named(project, code, message):
 def test_a_bad_command_is_refused(project, command, message):
     with pytest.raises(hpo.InputError, match=message):
         run(project, command)
+
+
+def test_steps_rise_and_a_child_in_the_background_holds_nothing_up(project):
+    lines = "echo epoch=$e step=2; echo epoch=$e loss=$e"
+    project.write("t.sh", f"sleep 99 &\nfor e in 0 1 5; do {lines}; done; echo loss=$1")
+    folder = run(project, "sh t.sh {x}", {"x": [-3.1e-05]}, prune=True).folder
+    store = Store(folder)
+    (trial,) = store.trials(store.studies[0])
+    assert trial.reports == {0: 0, 1: 1, 5: 5, 6: -3.1e-05}
+    assert "loss=-0.000031" in (folder / trial.folder / "output.log").read_text()
+    assert trial.seconds < 50
