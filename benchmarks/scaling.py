@@ -1,6 +1,8 @@
 """How the platform scales: start-up, busy slots, the driver's ceiling, and long runs.
 
 python benchmarks/scaling.py [start] [slots] [ceiling] [long]
+
+The last two measure the driver, so their trials are not isolated: forking would take its cores.
 """
 
 import statistics
@@ -27,6 +29,7 @@ def sleeping(params):
 EXPERIMENT = """
 problems:
   - objective: objective.py:{function}
+    isolate: {isolate}
     space: {{a: &r {{low: -1, high: 1}}, b: *r, c: *r, d: *r, e: *r}}
 """
 HPO = str(Path(sys.executable).with_name("hpo"))
@@ -35,10 +38,12 @@ HPO = str(Path(sys.executable).with_name("hpo"))
 class Run:
     """One `hpo run`, with each trial's start and end as its worker saw them."""
 
-    def __init__(self, function: str, flags: str) -> None:
+    def __init__(self, function: str, flags: str, isolate: bool = True) -> None:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "objective.py").write_text(OBJECTIVE)
-            Path(folder, "run.yaml").write_text(EXPERIMENT.format(function=function))
+            Path(folder, "run.yaml").write_text(
+                EXPERIMENT.format(function=function, isolate=isolate)
+            )
             self.began, self.peak = time.time(), 0
             command = [HPO, "run", "run.yaml", *flags.split()]
             driver = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
@@ -91,13 +96,13 @@ def slots() -> None:
 def ceiling() -> None:
     for optimizer, budget in (("ihba", 2500), ("tpe", 200)):
         flags = f"--optimizer {optimizer} --seeds 8 --budget {budget} --workers 4"
-        run = Run("trivial", f"{flags} --tracking-uri none")
+        run = Run("trivial", f"{flags} --tracking-uri none", isolate=False)
         print(f"{optimizer}: one driver hands out and records {run.rate:.0f} trials/s")
 
 
 def long() -> None:
     for budget in (5_000, 50_000):
-        run = Run("trivial", f"--optimizer ihba --budget {budget}")
+        run = Run("trivial", f"--optimizer ihba --budget {budget}", isolate=False)
         per_trial = (run.began + run.seconds - run.spans[0][0]) / budget
         print(
             f"{budget:,} trials in one study: {1000 / run.rate:.2f} ms each for the search, "

@@ -32,6 +32,12 @@ def write(folder: Path, files: Files) -> None:
             shutil.move(content, folder / name)
 
 
+def add_to_output(folder: Path, text: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / OUTPUT).open("a", encoding="utf-8", errors="backslashreplace") as output:
+        print(text, file=output)
+
+
 def keep_only_logs(folder: Path) -> None:
     """Delete a trial's files, except for its output and what it logged to MLflow."""
     for entry in os.scandir(folder) if folder.is_dir() else ():

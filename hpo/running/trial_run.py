@@ -11,6 +11,7 @@ from pathlib import Path
 
 from optuna.distributions import CategoricalDistribution
 
+from hpo import trial_files
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
 from hpo.history import History
@@ -176,8 +177,10 @@ class TrialRun(StudyRun):
             self._note_files(touched)
         if not self._by_run:
             trial = replace(trial, params=proposal.params, distributions=proposal.distributions)
-        if self.payload.isolated:
+        if folder := self._folder(trial.number):
             trial = replace(trial, folder=self.store.trial_folder(self.study, trial.number))
+            if trial.error:
+                trial_files.add_to_output(folder, trial.error)
         if self._pruning and trial.state == "COMPLETE" and not trial.reports:
             self.progress.say_once(f"{self.study.problem} reports no progress, so none is pruned.")
         self._ended(trial, seconds)

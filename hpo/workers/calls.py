@@ -61,8 +61,6 @@ def evaluate(
     except (Exception, SystemExit) as error:
         pruned = "optuna" in sys.modules and isinstance(error, sys.modules["optuna"].TrialPruned)
         result = {"state": "PRUNED"} if pruned else {"state": "FAIL", "error": _failure(error).text}
-        if payload.isolated and not pruned:
-            print(result["error"], file=sys.stderr)  # the trial's output.log should end in it
     ended = time.time()
     trial = replace(trial, started=started, seconds=ended - started, **result)
     touched = reads.WATCH.take(payload.key, payload.folder, started, ended)

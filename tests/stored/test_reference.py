@@ -13,7 +13,8 @@ EXPECTED = json.loads(gzip.decompress((FOLDER / "trials.json.gz").read_bytes()))
 
 
 @pytest.mark.parametrize(
-    ("interface", "options"), [("minimize", {}), ("optuna", {}), ("run", {"workers": 0})]
+    ("interface", "options"),
+    [("minimize", {}), ("optuna", {}), ("run", {"workers": 0, "keys": {"isolate": False}})],
 )
 def test_the_trials_are_those_of_the_first_release(interface, options, shuffled):
     found = RECORD[f"through_{interface}"](**options)

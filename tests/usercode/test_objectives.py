@@ -190,6 +190,7 @@ def test_the_summary_names_the_best_folder_and_why_trials_failed(project, capsys
     assert "A trial of train.py:loss failed: ValueError: too large\n" in output
     assert "3 trials failed:\n  3 of train.py:loss: ValueError: too large\n" in output
     (study,) = (project.out / "e/studies").iterdir()
+    assert (study / "trials/1/output.log").read_text().endswith("too large\nSee the manual.\n")
     assert f"Its files: {study / 'trials/4'}\n" in output
 
 

@@ -42,10 +42,12 @@ DISTRIBUTIONS = {
 }
 
 
-def through_run(**options):
+def through_run(keys=(), **options):
+    """`keys` are further keys of the two objectives."""
     ours = [{"name": name, **settings} for name, settings in OURS]
     declared = {"objective": f"{OBJECTIVES}:mixed", "space": SPACE, "label": "mixed"}
     by_run = {"objective": f"{OBJECTIVES}:branches", "direction": "maximize", "label": "branching"}
+    declared, by_run = declared | dict(keys), by_run | dict(keys)
     pruned = [{"name": name, "prune": True} for name in ("auto", "dbo", "tpe", "random")]
     pruned += [{"name": "cmaes", "prune": "halving"}, {"name": "qmc", "prune": "hyperband"}]
     fixed = {"name": "fixed", "params": {"x": 9, "lr": 0.1, "depth": 3, "act": None}}
@@ -58,9 +60,9 @@ def through_run(**options):
     ]
     found = {}
     for problems, optimizers, budget in experiments:
-        keys = {"problems": problems, "optimizers": optimizers, "budget": budget, "seeds": [SEED]}
+        file = {"problems": problems, "optimizers": optimizers, "budget": budget, "seeds": [SEED]}
         with tempfile.TemporaryDirectory() as out:
-            results = hpo.run(out=out, tracking_uri="none", quiet=True, **keys, **options)
+            results = hpo.run(out=out, tracking_uri="none", quiet=True, **file, **options)
         for (problem, optimizer), trials in results.trials.groupby(["problem", "optimizer"]):
             rows = trials.filter(regex="^(number|state|value|params_.*)$").to_dict("records")
             found[f"{optimizer} on {problem}, {budget}"] = [_known(row) for row in rows]
