@@ -9,7 +9,8 @@ demo: install
 test: lint pytest
 
 # Lint, and the tests that need neither Ray nor a browser.
-quick: PYTEST_FLAGS = -m 'not cluster and not browser'
+quick: PYTEST_FLAGS = -m 'not cluster and not browser' --dist worksteal
+quick: export OMP_NUM_THREADS = 1
 quick: test
 
 pytest: install

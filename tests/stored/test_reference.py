@@ -12,12 +12,16 @@ RECORD = runpy.run_path(str(FOLDER / "record.py"))
 EXPECTED = json.loads(gzip.decompress((FOLDER / "trials.json.gz").read_bytes()))
 
 
-@pytest.mark.parametrize(
-    ("interface", "options"),
-    [("minimize", {}), ("optuna", {}), ("run", {"workers": 0, "keys": {"isolate": False}})],
-)
-def test_the_trials_are_those_of_the_first_release(interface, options, shuffled):
-    found = RECORD[f"through_{interface}"](**options)
+@pytest.mark.parametrize("interface", ["minimize", "optuna"])
+def test_the_trials_are_those_of_the_first_release(interface):
+    assert_as_recorded(interface, RECORD[f"through_{interface}"]())
+
+
+def test_the_trials_of_a_run_are_those_of_the_first_release(project, cluster):
+    assert_as_recorded("run", RECORD["through_run"]({"isolate": False}, workers=2))
+
+
+def assert_as_recorded(interface, found):
     assert found.keys() == EXPECTED[interface].keys()
     for study, trials in EXPECTED[interface].items():
         assert len(found[study]) == len(trials), study
