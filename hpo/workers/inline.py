@@ -35,6 +35,9 @@ class InlineExecutor(Executor):
     """Gives a job what a worker would: freshly imported code, read-only arrays, and its threads."""
 
     def __init__(self, run_id: str) -> None:
+        # Ray leaves its debugger set after it has shut down, and `breakpoint()` then fails.
+        if os.environ.get("PYTHONBREAKPOINT", "").startswith("ray."):
+            del os.environ["PYTHONBREAKPOINT"]
         self._scratch = scratch_folder(run_id)
         keep_salvaged(salvage(self._scratch, "*", by_path=True))  # after a run that was killed
         self._sandboxes: dict[str, Sandbox] = {}

@@ -45,7 +45,9 @@ def debug(project, typed):
     return subprocess.run(command, input=typed, capture_output=True, text=True)
 
 
-def test_a_breakpoint_stops_in_the_objective_and_quitting_fails_no_trial(project):
+def test_a_breakpoint_stops_in_the_objective_and_quitting_fails_no_trial(project, monkeypatch):
+    # An earlier `ray.init` leaves this behind.
+    monkeypatch.setenv("PYTHONBREAKPOINT", "ray.util.rpdb._driver_set_trace")
     first = debug(project, "params['x'] = 77\ncontinue\nquit\n")
     assert "(Pdb)" in first.stdout
     assert (first.returncode, "the debugger was quit" in first.stderr) == (1, True)
