@@ -135,6 +135,8 @@ class Record:
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
     error: str | None = None
     """Why the final fit, or a whole benchmark study, failed."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """The releases of Python and the libraries that made it. Several are joined by commas."""
 
     def params(self, row: int) -> dict[str, Any]:
         """One trial's parameters, without those that were inactive in it."""

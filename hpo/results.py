@@ -1,7 +1,7 @@
 """The results of an experiment, as `hpo.run` returns them and the report reads them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpo.records import ProblemInfo, Record
+from hpo.records import ProblemInfo, Record, Study
+from hpo.trial import Trial
 
 
 @dataclass
@@ -24,6 +25,8 @@ class Results:
     """Every planned study, started or not, by problem, then optimizer, then seed."""
     folder: Path = Path()
     versions: Mapping[str, str] = field(default_factory=dict)
+    trials_of: Callable[[Study], list[Trial]] = field(default=lambda study: [], repr=False)
+    """A study's whole trials, with ranges, times and errors. A benchmark's study has none."""
     mlflow_url: str | None = None
     """Set by a run that brought MLflow up to date: the page that lists the studies."""
     failures: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -178,4 +178,4 @@ class Store:
             notes = [f"Results were kept across a change ({change})." for change in accepted]
             problems[label] = replace(info, notes=(*info.notes, *notes))
         records = [self.record(study, details) for study in self.studies]
-        return Results(self.name, problems, records, self.folder, self.versions)
+        return Results(self.name, problems, records, self.folder, self.versions, self.trials)
