@@ -1,12 +1,17 @@
 """The files that a trial made, on their way to and from its folder in the results."""
 
+import json
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+
+from hpo import passwords
 
 OUTPUT = "output.log"
 MLFLOW = ".mlflow"  # the folder with what the objective logged to MLflow
+_LOGS = (OUTPUT, f"{MLFLOW}/run.json")
 # By relative name, a file's content, or its path on a disk that the driver and the worker share.
 Files = Mapping[str, bytes | Path]
 
@@ -25,17 +30,20 @@ def write(folder: Path, files: Files) -> None:
     if folder.is_dir():
         shutil.rmtree(folder)
     for name, content in files.items():
+        _make_private(folder)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, bytes):
+        if name in _LOGS:
+            (folder / name).write_bytes(_concealed(name, content))
+        elif isinstance(content, bytes):
             (folder / name).write_bytes(content)
-        else:
-            shutil.move(content, folder / name)
+        else:  # some network disks refuse the times and modes that a full copy sets
+            shutil.move(content, folder / name, copy_function=shutil.copyfile)
 
 
 def add_to_output(folder: Path, text: str) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    _make_private(folder)
     with (folder / OUTPUT).open("a", encoding="utf-8", errors="backslashreplace") as output:
-        print(text, file=output)
+        print(passwords.conceal(text), file=output)
 
 
 def keep_only_logs(folder: Path) -> None:
@@ -43,3 +51,20 @@ def keep_only_logs(folder: Path) -> None:
     for entry in os.scandir(folder) if folder.is_dir() else ():
         if entry.name not in (OUTPUT, MLFLOW):
             shutil.rmtree(entry.path) if entry.is_dir() else os.unlink(entry.path)
+
+
+def _make_private(folder: Path) -> None:
+    """A trial may print or save anything, so only the owner can enter its folder."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def _concealed(name: str, content: bytes | Path) -> bytes:
+    """A log without passwords. One that is given by path is deleted, as if it were moved."""
+    if isinstance(content, Path):
+        path, content = content, content.read_bytes()
+        path.unlink()
+    text = content.decode(errors="surrogateescape")
+    if name != OUTPUT:
+        with suppress(ValueError):  # a killed trial may have left half of the JSON
+            return json.dumps(passwords.conceal(json.loads(text))).encode()
+    return passwords.conceal(text).encode(errors="surrogateescape")

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from optuna.distributions import FloatDistribution, distribution_to_json
 
-from hpo import settings
+from hpo import passwords, settings
 from hpo.benchmarks import suite
 from hpo.benchmarks.suite import Benchmark
 from hpo.errors import InputError, at, unknown
@@ -155,7 +155,7 @@ def _command(line: Any, given: dict[str, Any], base: Path) -> Problem:
         command = Command.of(settings.convert(line, str | list[str]), metric)
     # The name is the command up to its first flag or parameter, such as "python train.py".
     start = takewhile(lambda word: word == "-m" or not re.search(r"^-|\{", word), command.words)
-    info = ProblemInfo(shortened(" ".join(start), 100) or "command", direction)
+    info = ProblemInfo(shortened(passwords.blank(" ".join(start)), 100) or "command", direction)
     identity = {"code": command.code(base), "command": shlex.join(command.words), "metric": metric}
     problem = _trial_problem(info, command, None, keys, identity, base)
     with at("command"):
@@ -189,7 +189,7 @@ def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
     chosen = {key: resolved[key] for key in changed if key not in data}
     code = fingerprint.of_code(source)
     identity = {"code": code, "version": cls.version, "settings": chosen, "data": data}
-    info = ProblemInfo(name, cls.direction, settings=plain(resolved))
+    info = ProblemInfo(name, cls.direction, settings=passwords.blank(plain(resolved)))
     problem = _trial_problem(info, workload, source, keys, identity, base)
     return replace(problem, variant=variant)
 
@@ -223,6 +223,7 @@ def _trial_problem(
         identity["when"] = conditions
     if (declared := keys.deterministic) and not workload.deterministic:
         identity["deterministic"] = True  # if it is not so, the results differ
+    passwords.remember(plain([identity, objects]))
     built_in = source is not None and source.module.startswith("hpo.")
     return TrialProblem(
         info=info,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from hpo import settings
+from hpo import passwords, settings
 from hpo.errors import InputError, at, whole
 from hpo.experiment.entries import parse_problem
 from hpo.experiment.problems import (
@@ -172,7 +172,8 @@ def _identity(
             identity["prune"] = described
         elif problem.uses_study and file.parallel not in (None, DEFAULT_PARALLEL):
             identity["parallel"] = whole("parallel", file.parallel)
-    return plain(identity)
+    passwords.remember(plain(resolved))
+    return passwords.blank(plain(identity))  # so a new password is no new set-up
 
 
 def _pruning(given: Any, file: _File) -> dict[str, Any] | None:
@@ -224,10 +225,11 @@ def _variant(name: str, given: Mapping[str, Any]) -> str:
         _variant("", value)[1:-1] if isinstance(value, Mapping) else f"{key}={value}"
         for key, value in given.items()
     ]
-    return f"{name}({', '.join(parts)})" if parts else name
+    return passwords.blank(f"{name}({', '.join(parts)})") if parts else name
 
 
 def _checked(label: str) -> str:
+    label = passwords.blank(label)
     if not label.strip() or len(label) > MAX_LABEL or not label.isprintable():
         raise InputError(f"a label is one line of 1 to {MAX_LABEL} characters; got {label!r}")
     return label
