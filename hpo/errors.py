@@ -7,9 +7,14 @@ from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
+from hpo import passwords
+
 
 class HpoError(Exception):
     """The work cannot go on; the message says why and what to do."""
+
+    def __str__(self) -> str:
+        return passwords.conceal(super().__str__())
 
 
 class InputError(HpoError, ValueError):

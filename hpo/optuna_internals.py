@@ -5,6 +5,17 @@ from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.study._frozen import FrozenStudy
 from optuna.trial import FrozenTrial
 
+_STUDIES = "substr(study_name, 1, :length) = :prefix"
+_TRIALS = (
+    f"trial_id IN (SELECT trial_id FROM trials JOIN studies USING (study_id) WHERE {_STUDIES})"
+)
+# Where a database holds our texts: table, column, and the rows of studies with a name's prefix.
+TEXT_COLUMNS = (
+    ("trial_params", "distribution_json", _TRIALS),
+    ("trial_user_attributes", "value_json", _TRIALS),
+    ("studies", "study_name", _STUDIES),
+)
+
 
 def storage_of(study: optuna.Study) -> BaseStorage:
     return study._storage

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from hpo import passwords
 from hpo.errors import InputError, at
 from hpo.usercode import fingerprint, reads
 from hpo.usercode.import_hook import on_import
@@ -98,6 +99,9 @@ class Failure:
     """The result of a job that raised, crashed or timed out."""
 
     text: str
+
+    def __post_init__(self) -> None:
+        self.text = passwords.blank(self.text)
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":

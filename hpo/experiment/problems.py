@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from hpo import passwords
 from hpo.benchmarks.suite import Benchmark
 from hpo.errors import InputError, at, unknown
 from hpo.experiment.space import as_choice
@@ -56,7 +57,7 @@ class TrialProblem(Problem):
     """Where workers import the code from. None for a command, or a function that goes by value."""
     conditions: Conditions
     objects: dict[str, Any]
-    """The lists and mappings among its values, by the text that stands for each in a trial."""
+    """Its lists, mappings and URLs with passwords, by the text that stands for each in a trial."""
     metric: str | None
     """The entry that is the value, where the result is a dict."""
     constants: Params
@@ -111,4 +112,5 @@ class TrialProblem(Problem):
         needed = active(dict.fromkeys(self.space or {}) | whole, self.conditions)
         if missing := [name for name in needed if name not in whole]:
             raise InputError(f"{missing[0]!r} has no value. Use {{name: fixed, params: {{...}}}}")
-        return whole
+        with_password = {n: v for n, v in whole.items() if any(passwords.find(v))}
+        return whole | {n: as_choice(value, self.objects) for n, value in with_password.items()}

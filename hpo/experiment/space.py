@@ -17,6 +17,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
+from hpo import passwords
 from hpo.errors import InputError, at, unknown
 from hpo.experiment.yaml_file import read_mapping
 from hpo.history import Conditions
@@ -65,7 +66,7 @@ class DeclaredSpace(NamedTuple):
     """The parameters that are set to one value."""
     conditions: Conditions
     objects: dict[str, Any]
-    """Its lists and mappings, by the text that stands for each among the choices."""
+    """Its lists, mappings and URLs with passwords, by the text that stands for each among the choices."""
 
 
 def parse_space(given: Mapping[Any, Any] | Path) -> DeclaredSpace:
@@ -102,8 +103,8 @@ def parse_space(given: Mapping[Any, Any] | Path) -> DeclaredSpace:
     for name, condition in list(conditions.items()):
         for other in list(condition):
             if other not in found.space:
-                allowed = condition.pop(other)
-                if other not in found.constants or found.constants[other] not in allowed:
+                allowed, constant = condition.pop(other), found.constants.get(other)
+                if other not in found.constants or passwords.blank(constant) not in allowed:
                     found.space.pop(name, None)
         if name not in found.space or not condition:
             del conditions[name]
@@ -158,11 +159,15 @@ def _choices(given: list[Any], objects: dict[str, Any]) -> BaseDistribution:
 def _constant(value: Any) -> Any:
     if isinstance(value, str) and re.search(_MEANT_AS_SEVERAL, value):
         raise InputError(f"{value!r} would be one text. Write [a, b] or {{low: ..., high: ...}}")
-    return as_choice(value, {})
+    held = as_choice(value, {})
+    return value if isinstance(value, str) else held  # trials get it, so it keeps any password
 
 
 def as_choice(value: Any, objects: dict[str, Any]) -> Any:
-    """A value as a trial holds it. A list or a mapping becomes JSON text, noted in `objects`."""
+    """A value as a trial holds it: a list or a mapping as JSON text, and a URL blanked.
+
+    `objects` gets what such a text stands for.
+    """
     if isinstance(value, Mapping) and {"low", "high"} <= value.keys():
         raise InputError("a range cannot be one of the choices. Make it a parameter with `when`")
     if isinstance(value, list | tuple | Mapping):
@@ -170,11 +175,19 @@ def as_choice(value: Any, objects: dict[str, Any]) -> Any:
             text = json.dumps(value, ensure_ascii=False)
         except TypeError as error:
             raise InputError(f"{value!r} cannot be a choice: {error}") from None
-        objects[text] = value
-        return text
+        return _standing_for(value, text, objects)
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, str | int | float | None) or value != value:
         raise InputError(f"a value is a number, text, true, false or null; got {value!r}")
     if isinstance(value, str) and re.fullmatch(r"-?\d+,\d+|.*\b(low|high):.*", value):
         raise InputError(f"{value!r} would be text. Use a decimal point, and a space after a colon")
-    return value
+    return value if passwords.blank(value) == value else _standing_for(value, value, objects)
+
+
+def _standing_for(value: Any, text: str, objects: dict[str, Any]) -> str:
+    text = passwords.blank(text)
+    old, new = ([place[0] for place in passwords.find(v)] for v in (objects.get(text), value))
+    if old and old != new:
+        raise InputError(f"{text} is there with two passwords, which results cannot tell apart")
+    objects[text] = value
+    return text

@@ -22,6 +22,7 @@ from mlflow.pyfunc import save_model
 from mlflow.types import ColSpec, Schema, TensorSpec
 from mlflow.types.schema import AnyType
 
+from hpo import passwords
 from hpo.errors import InputError
 from hpo.models import served
 from hpo.usercode.imports import reach, source_file
@@ -39,7 +40,7 @@ def save(final: Final, folder: Path, sources: Sequence[Path] = ()) -> None:
     model = final.model
     if not hasattr(model, "predict"):
         raise InputError(f"the final model, a {type(model).__name__}, has no `predict` method")
-    layout, example = getattr(model, "layout", {}), final.example
+    layout, example = passwords.blank(getattr(model, "layout", {})), final.example
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         (data := Path(scratch, "model")).mkdir()
@@ -61,7 +62,7 @@ def save(final: Final, folder: Path, sources: Sequence[Path] = ()) -> None:
             pip_requirements=_pinned(libraries, final.requirements),
             metadata={"hpo_format": FORMAT, "layout": layout, "metrics": _numbers(final)},
         )
-    if held_out := list(getattr(model, "held_out", ())):
+    if held_out := passwords.blank(list(getattr(model, "held_out", ()))):
         (folder / HELD_OUT).write_text(json.dumps(held_out, indent=0, ensure_ascii=False), "utf-8")
 
 

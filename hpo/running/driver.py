@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from threadpoolctl import threadpool_limits
 
+from hpo import passwords
 from hpo.errors import HpoError, InputError, at
 from hpo.experiment.file import Experiment, read_experiment
 from hpo.records import Study
 from hpo.running import payloads, plan
 from hpo.running.changes import reconcile
+from hpo.running.cleansing import cleanse
 from hpo.running.progress import Progress
 from hpo.running.scheduler import schedule
 from hpo.store import urls
@@ -63,7 +65,8 @@ def run(
         progress.say("\n".join(plan.parallelism(parsed, todo)))
         return store.results()
     try:
-        with store.exclusive():
+        cleanse(store.folder, storage, progress.say)
+        with store.exclusive(), passwords.concealed_output():
             todo, loaded = _plan(parsed, store, keep_results, progress)
             if tracking_uri != urls.NOWHERE:
                 store.tracking_uri = tracking_uri and urls.without_password(tracking_uri)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from hpo import passwords
 from hpo.errors import at
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
@@ -44,7 +45,7 @@ def prepare(
                 (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
         whole = replace(code, data=(workload, data), isolated=problem.isolated)
         by_problem[label] = executor.put(replace(whole, shared=tuple(problem.shared)))
-        notes = tuple(workload.describe(data))
+        notes = tuple(map(passwords.conceal, workload.describe(data)))
         store.problems[label] = replace(store.problems[label], notes=notes)
         for note in notes:
             say(f"{label}: {note}")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from optuna.distributions import CategoricalDistribution
 
-from hpo import trial_files
+from hpo import passwords, trial_files
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
 from hpo.history import History
@@ -175,6 +175,8 @@ class TrialRun(StudyRun):
         else:
             trial, touched = result
             self._note_files(touched)
+        error, attrs = passwords.conceal([trial.error, trial.attrs])
+        trial = replace(trial, error=error, attrs=attrs)
         if not self._by_run:
             trial = replace(trial, params=proposal.params, distributions=proposal.distributions)
         if folder := self._folder(trial.number):
@@ -255,7 +257,8 @@ class TrialRun(StudyRun):
     def _fitted(self, record: Record, result: calls.FinalFit | Failure, seconds: float) -> None:
         self.progress.job_ended(self.study, seconds, final=True)
         if isinstance(result, Failure):
-            self._end(study_files.encode(replace(record, error=result.text)))
+            self._end(study_files.encode(replace(record, error=passwords.conceal(result.text))))
         else:
-            record = replace(record, metrics=result.metrics, diagnostics=result.diagnostics)
+            diagnostics = passwords.blank(result.diagnostics)
+            record = replace(record, metrics=result.metrics, diagnostics=diagnostics)
             self._end(result.files | study_files.encode(record))

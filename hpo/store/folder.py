@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from hpo import atomic
+from hpo import atomic, passwords
 from hpo.errors import HpoError, InputError, at
 from hpo.records import ProblemInfo, Record, Study
 from hpo.store import manifest, study_files, urls
@@ -72,6 +72,8 @@ class Store:
             return
         with at(self.folder / MANIFEST):
             content = manifest.read_versioned((self.folder / MANIFEST).read_bytes())
+        if not content.get(manifest.BLANKED):
+            content = passwords.blank(content)
         vars(self).update(manifest.load(content, manifest.EXPERIMENT))
         self.problems = manifest.load_problems(content["entries"])
         self.studies = manifest.load_studies(content["entries"], earlier=False)
@@ -80,6 +82,7 @@ class Store:
     def save_manifest(self) -> None:
         entries = manifest.dump_entries(self.problems, self.studies, self.earlier)
         content = {"format": manifest.FORMAT, **manifest.dump(self, manifest.EXPERIMENT)}
+        content[manifest.BLANKED] = True
         atomic.write(
             self.folder / MANIFEST, json.dumps(content | {"entries": entries}), durable=True
         )

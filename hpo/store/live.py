@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from hpo import atomic
+from hpo import atomic, passwords
 from hpo.store.manifest import plain
 from hpo.workload import Params
 
@@ -30,7 +30,11 @@ class LiveTrial:
 
 
 def write(folder: Path, trials: Iterable[LiveTrial]) -> None:
-    atomic.write(folder / LIVE, json.dumps(plain([asdict(trial) for trial in trials])))
+    content = plain([asdict(trial) for trial in trials])
+    for trial in content:
+        trial.update(params=passwords.blank(trial["params"]))
+        trial.update(output=passwords.conceal(trial["output"]))
+    atomic.write(folder / LIVE, json.dumps(content))
 
 
 def read(folder: Path) -> list[LiveTrial]:

@@ -13,6 +13,7 @@ from hpo.records import ProblemInfo, Study
 
 FORMAT = 1
 MANIFEST = "experiment.json"
+BLANKED = "blanked"  # true in a manifest whose folder is known to hold no password
 Entries = list[dict[str, Any]]
 
 # experiment.json. It also has an entry for each optimizer on each problem, with their seeds.

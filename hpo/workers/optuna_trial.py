@@ -14,6 +14,7 @@ from optuna.pruners import NopPruner
 from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 
+from hpo import passwords
 from hpo.errors import InputError, refuse_constraints
 from hpo.optuna_internals import editable, id_of, renumber
 from hpo.store.manifest import storable
@@ -143,7 +144,7 @@ class _Proposal(RandomSampler):
                 return value if value in getattr(asked, "choices", [value]) else tuple(value)
             if isinstance(asked, IntDistribution) and value % 1:
                 raise InputError(f"{name} is an integer here, but got {value}. Add `type: int`")
-            return value if stored is asked else _same(value, stored, asked)
+            return value if stored is asked else _same(passwords.blank(value), stored, asked)
         if self.learned is None:
             given = ", ".join(self.params) or "none"
             raise InputError(f"the objective asks for {name!r}; the experiment gives {given}")
@@ -172,14 +173,18 @@ def _same(choice: Any, among: BaseDistribution, other: BaseDistribution) -> Any:
 
 
 def _storable(distribution: BaseDistribution) -> BaseDistribution:
-    """A distribution whose choices survive JSON: tuples, classes and the like become text."""
+    """A distribution whose choices survive JSON: tuples, classes and the like become text.
+
+    A URL loses its password, and the objective still gets the choice at the same position.
+    """
     if not isinstance(distribution, CategoricalDistribution):
         return distribution
     choices: list[Any] = []
     for choice in distribution.choices:
         plain_choice: Any = choice.item() if isinstance(choice, np.generic) else choice
-        if not isinstance(plain_choice, str | int | float | None):
-            text = re.sub(r" at 0x\w+", "", getattr(choice, "__qualname__", repr(choice)))
+        if not isinstance(plain_choice, str | int | float | None) or any(passwords.find(choice)):
+            text = choice if isinstance(choice, str) else repr(choice)
+            text = re.sub(r" at 0x\w+", "", passwords.blank(getattr(choice, "__qualname__", text)))
             plain_choice = f"{text} #{len(choices)}" if text in choices else text
         choices.append(plain_choice)
     return CategoricalDistribution(choices)
