@@ -143,7 +143,8 @@ def _objective(named: Any, given: dict[str, Any], base: Path) -> Problem:
     direction, metric = keys.goal()
     code = fingerprint.of_code(source) if source else live_code.hashes(function, base.resolve())
     identity = {"code": code} | ({"metric": metric} if metric else {})
-    return _trial_problem(ProblemInfo(name, direction), objective, source, keys, identity, base)
+    problem = _trial_problem(ProblemInfo(name, direction), objective, source, keys, identity, base)
+    return problem if source else replace(problem, scripts=live_code.files(function, base.resolve()))
 
 
 def _command(line: Any, given: dict[str, Any], base: Path) -> Problem:
@@ -160,7 +161,7 @@ def _command(line: Any, given: dict[str, Any], base: Path) -> Problem:
     problem = _trial_problem(info, command, None, keys, identity, base)
     with at("command"):
         command.check([*(problem.space or {}), *problem.constants], base)
-    return problem
+    return replace(problem, scripts=command.files(base.resolve()))
 
 
 def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
@@ -205,7 +206,7 @@ def _trial_problem(
     with at("space"):
         space, constants, conditions, objects = _space(workload, keys.space, base)
     with at("files"):
-        files = {name: settings.existing(Path(name), base) for name in _listed(keys.files)}
+        files = {name: _as_named(name, base) for name in _listed(keys.files)}
     with at("shared"):
         shared = [_inside(name, base) for name in _listed(keys.shared)]
     by_run = isinstance(workload, Objective) and workload.takes_trial and not space
@@ -267,6 +268,13 @@ def _space(workload: Workload, given: Any, base: Path) -> DeclaredSpace:
 
 def _listed(names: list[str] | str) -> list[str]:
     return [names] if isinstance(names, str) else names
+
+
+def _as_named(name: str, base: Path) -> Path:
+    """An existing path with its links left in, as a trial on another node will look for it."""
+    real = settings.existing(Path(name), base)
+    named = Path(os.path.normpath(base.resolve() / Path(name).expanduser()))
+    return named if named.resolve() == real else real
 
 
 def _inside(name: str, base: Path) -> str:

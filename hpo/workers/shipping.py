@@ -5,32 +5,43 @@ import os
 import shutil
 import sys
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import ray
 from filelock import FileLock
 
-from hpo.errors import InputError
 from hpo.payload import Payload
 from hpo.usercode import fingerprint
-from hpo.usercode.loading import Source
+from hpo.workers.selection import select
 
-MAX_BYTES = 512 * 2**20
-MAX_FILES = 100_000
 _PACKAGES = "packages"
+_INSTALLED = {"site-packages", "dist-packages"}
+_REASONS_KEPT = 1000  # they travel with the payload
 
 
-def pack(source: Source | None, extra: Iterable[Path]) -> Any:
-    """A reference to a zip file of the code and the `extra` files, or None if there are none."""
-    if not (files := _files_to_ship(source, extra)):
-        return None
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
-        for name, file in files.items():
-            archive.write(file, name)
-    return ray.put(buffer.getvalue())
+def pack(payload: Payload, named: Sequence[Path], say: Callable[[str], None]) -> Payload:
+    """The payload with a bundle of its code and files. `named` is what `files` lists."""
+    source, package = payload.source, fingerprint.package_of(payload.source)
+    folders = source.roots if source else payload.watched
+    code = [*payload.scripts, *fingerprint.code_files(source)]
+    own = list(fingerprint.files_under(package)) if package else []
+    # Compiled code need not suit another node, so such a package must be installed there.
+    if any(file.suffix in (".so", ".pyd") for file in own):
+        code, package = [], None
+    installed = package is not None and bool(_INSTALLED & set(package.parts))
+    if installed:  # all of it is code, and git ignores the environment that it lies in
+        code = own
+    chosen = select(code, folders if payload.folder else [], named, None if installed else package)
+    if not chosen.sent and not chosen.held_back:
+        return payload
+    seen_from = payload.folder or (package.parent if package else folders[-1])
+    say(chosen.describe(seen_from))
+    nearest = sorted(chosen.held_back, key=lambda path: len(path.parts))[:_REASONS_KEPT]
+    reasons = {os.path.relpath(path, seen_from): chosen.held_back[path] for path in nearest}
+    return replace(payload, bundle=ray.put(_zipped(chosen.sent, package, named)), held_back=reasons)
 
 
 def unpack(payload: Payload, scratch: Path) -> Payload:
@@ -60,26 +71,17 @@ def _share(original: Path, copy: Path, is_folder: bool) -> None:
         (copy if is_folder else copy.parent).mkdir(parents=True, exist_ok=True)
 
 
-def _files_to_ship(source: Source | None, extra: Iterable[Path]) -> dict[str, Path]:
-    """The files by their names in the bundle, where they keep their places to each other."""
-    package = fingerprint.package_of(source)
-    files = {}
-    if package:
-        # Compiled code need not suit another node, so such a package must be installed there.
-        own = list(fingerprint.files_under(package))
-        if not any(file.suffix in (".so", ".pyd") for file in own):
-            files = {f"{_PACKAGES}/{file.relative_to(package.parent)}": file for file in own}
-    size = 0
-    for place in [*([] if package else fingerprint.code_files(source)), *extra]:
-        for file in fingerprint.files_under(place):
-            if files.setdefault(_inside(file), file) is file:
-                size += file.stat().st_size
-            if size > MAX_BYTES or len(files) > MAX_FILES:
-                raise InputError(
-                    f"{place} is past the limit of {MAX_BYTES >> 20} MiB and {MAX_FILES:,} files "
-                    "that can be sent to workers. List what the code needs under `files`"
-                )
-    return files
+def _zipped(files: Iterable[Path], package: Path | None, named: Sequence[Path]) -> bytes:
+    """The files in their places to each other. Those of the package go where imports find them."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+        for file in files:
+            if package and file.is_relative_to(package):
+                archive.write(file, f"{_PACKAGES}/{file.relative_to(package.parent)}")
+                if not any(map(file.is_relative_to, named)):
+                    continue
+            archive.write(file, _inside(file))
+    return buffer.getvalue()
 
 
 def _inside(path: Path) -> str:
