@@ -6,7 +6,7 @@ import random
 import sys
 import traceback
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from hpo import passwords
+from hpo import held_back, passwords
 from hpo.errors import InputError, at
 from hpo.usercode import fingerprint, reads
 from hpo.usercode.import_hook import on_import
@@ -43,6 +43,10 @@ class Payload:
     shared: tuple[str, ...] = ()
     """The paths in `folder` that isolated jobs still write in common."""
     key: str = field(default_factory=lambda: os.urandom(8).hex())
+    scripts: tuple[Path, ...] = ()
+    """The files with the code of a command, or of a function that goes by value."""
+    held_back: Mapping[str, str] = field(default_factory=dict)
+    """Why each of the user's paths that is not in the bundle stayed at home."""
     bundle: Any = None
     """The user's files, for a worker that does not share the driver's disk."""
     imported: Any = None
@@ -81,7 +85,10 @@ class Payload:
                 raise InputError(f"the code of {self.source} was edited during the run")
             # A split that is made on import must be the same on every worker.
             with seeded(0, -2), reads.WATCH.following(self.watched):
-                return replace(self, imported=self.source.load())
+                try:
+                    return replace(self, imported=self.source.load())
+                except InputError as error:
+                    raise InputError(held_back.explain(str(error), self.held_back)) from None
 
 
 @contextmanager

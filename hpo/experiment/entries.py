@@ -144,7 +144,9 @@ def _objective(named: Any, given: dict[str, Any], base: Path) -> Problem:
     code = fingerprint.of_code(source) if source else live_code.hashes(function, base.resolve())
     identity = {"code": code} | ({"metric": metric} if metric else {})
     problem = _trial_problem(ProblemInfo(name, direction), objective, source, keys, identity, base)
-    return problem if source else replace(problem, scripts=live_code.files(function, base.resolve()))
+    return (
+        problem if source else replace(problem, scripts=live_code.files(function, base.resolve()))
+    )
 
 
 def _command(line: Any, given: dict[str, Any], base: Path) -> Problem:

@@ -65,6 +65,8 @@ class TrialProblem(Problem):
     folder: Path
     """The experiment file's folder, where the user's code runs."""
     files: list[Path]
+    scripts: tuple[Path, ...] = ()
+    """The files with the code, where there is no `source`."""
     isolated: bool
     shared: list[str]
     keep_files: int | None

@@ -36,8 +36,7 @@ def prepare(
     for problem in problems:
         label, workload = problem.label, problem.workload
         with at(label):
-            # The folder of the user's code goes along, unless `files` says what is needed.
-            code = executor.put(by_problem[label], problem.files or problem.roots)
+            code = executor.put(by_problem[label], problem.files)
             spread = partial(executor.map, replace(code, cpus=1, gpus=0))
             data = workload.prepare(loaded.pop(label), spread)
         for name in problem.shared:
@@ -58,5 +57,6 @@ def _sized(problem: TrialProblem, executor: Executor) -> Payload:
     gpus = problem.workload.resources()[1] if problem.gpus is None else problem.gpus
     folder = problem.folder if problem.roots or problem.isolated else None
     payload = Payload(None, problem.source, problem.identity["code"], problem.cpus, gpus, folder)
+    payload = replace(payload, scripts=problem.scripts)
     choices = [payload, replace(payload, gpus=0)] if problem.gpus is None else [payload]
     return executor.place(choices, problem.label)

@@ -27,6 +27,7 @@ _PAIR = re.compile(rf"([A-Za-z_][\w./@-]*) *= *({_NUMBER})(?![\w:/-]|[.,]\d)", r
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _SHELL_WORDS = re.compile(r"[|&;]{1,2}|\d?[<>].*")
 _STEPS = ("step", "epoch")
+_SCRIPTS = (".sh", ".R", ".r", ".jl", ".m", ".js", ".lua", ".pl", ".rb", ".jar")
 
 
 class CommandFailed(Exception):
@@ -85,6 +86,21 @@ class Command(Workload):
                 elif not before.startswith("-"):  # the value of a flag may be an output
                     hashes[name] = fingerprint.of_data(folder / name)
         return hashes
+
+    def files(self, folder: Path) -> tuple[Path, ...]:
+        """The scripts that it names, and what the Python files among them import."""
+        found: list[Path] = []
+        for before, word in zip(("", *self.words), self.words, strict=False):
+            stem = word.replace(".", "/")
+            for name in [f"{stem}.py", f"{stem}/__main__.py"] if before == "-m" else [word]:
+                path = Path(os.path.normpath(folder / name))
+                if os.path.isabs(name) or not os.path.isfile(path):
+                    continue
+                if name.endswith(".py"):
+                    found += [path, *fingerprint.code_files(Source.parse(f"{name}:main", folder))]
+                elif not before or path.suffix in _SCRIPTS:
+                    found.append(path)
+        return tuple(found)
 
     def space(self) -> dict[str, Any]:
         return {}

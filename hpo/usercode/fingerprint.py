@@ -13,9 +13,9 @@ from hpo.errors import InputError
 from hpo.usercode.imports import reach
 from hpo.usercode.loading import Source
 
-_CLUTTER = {"__pycache__", "__MACOSX", "node_modules", "mlruns", "Thumbs.db", "desktop.ini"}
+CLUTTER = {"__pycache__", "__MACOSX", "node_modules", "mlruns", "Thumbs.db", "desktop.ini"}
 # A folder holding one of these is an environment or a results folder.
-_MARKERS = {"pyvenv.cfg", "conda-meta", "mlflow.db", "experiment.json"}
+MARKERS = {"pyvenv.cfg", "conda-meta", "mlflow.db", "experiment.json"}
 _OURS = {"hpo", "optuna"}
 
 
@@ -60,7 +60,7 @@ def files_under(path: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(path, followlinks=True):
         here = Path(folder)
         loops = any(here.samefile(above) for above in here.parents if above.is_relative_to(path))
-        if loops or (here != path and _MARKERS & {*folders, *files}):
+        if loops or (here != path and MARKERS & {*folders, *files}):
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if _wanted(name))
@@ -68,7 +68,7 @@ def files_under(path: Path) -> Iterator[Path]:
 
 
 def _wanted(name: str) -> bool:
-    return not name.startswith(".") and name not in _CLUTTER
+    return not name.startswith(".") and name not in CLUTTER
 
 
 def _imported(source: Source | None) -> tuple[Path, list[Path]]:

@@ -3,6 +3,7 @@
 They go to workers by value, with all that they refer to. So all of that is their identity.
 """
 
+import dis
 import inspect
 import sys
 from collections.abc import Iterator
@@ -47,6 +48,20 @@ def hashes(function: Any, folder: Path) -> dict[str, str]:
         else:
             found.append(joblib.hash(part))
     return {name_of(function): fingerprint.digest(found), **own}
+
+
+def files(function: Any, folder: Path) -> tuple[Path, ...]:
+    """The user's files that it imports, also within its own body."""
+    sources = [
+        _source(part, folder) for part in _parts(function, {}) if isinstance(part, ModuleType)
+    ]
+    for part in _parts(function, {}):
+        for step in dis.get_instructions(part) if isinstance(part, CodeType) else ():
+            if step.opname == "IMPORT_NAME":
+                stem = folder / step.argval.replace(".", "/")
+                places = filter(Path.is_file, (stem / "__init__.py", Path(f"{stem}.py")))
+                sources += [Source(step.argval, "", file, folder) for file in places]
+    return tuple(file for source in sources for file in fingerprint.code_files(source))
 
 
 def publish(function: Any) -> None:

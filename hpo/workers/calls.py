@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
+from hpo import held_back
 from hpo.errors import HpoError
 from hpo.payload import Failure, Payload, seeded
 from hpo.records import Record, Study
@@ -60,7 +61,11 @@ def evaluate(
         result = {"state": "COMPLETE", "values": (value,), "attrs": storable(others)}
     except (Exception, SystemExit) as error:
         pruned = "optuna" in sys.modules and isinstance(error, sys.modules["optuna"].TrialPruned)
-        result = {"state": "PRUNED"} if pruned else {"state": "FAIL", "error": _failure(error).text}
+        result = (
+            {"state": "PRUNED"}
+            if pruned
+            else {"state": "FAIL", "error": _failure(error, payload).text}
+        )
     ended = time.time()
     trial = replace(trial, started=started, seconds=ended - started, **result)
     touched = reads.WATCH.take(payload.key, payload.folder, started, ended)
@@ -93,7 +98,7 @@ def finish(seed: int, params: Params, payload: Payload) -> FinalFit | Failure:
                 files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
         return FinalFit(metrics, plain(dict(final.diagnostics)), files)
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, bytes] | Failure:
@@ -104,7 +109,7 @@ def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, b
         trace = payload.data.solve(benchmark, study.budget, study.seed, study.keeps_all)
         return encode(Record(study, trace, finished=True))
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def apply(pickled: bytes, payload: Payload) -> Any:
@@ -115,14 +120,14 @@ def apply(pickled: bytes, payload: Payload) -> Any:
     except HpoError:
         raise
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def _context(seed: int, payload: Payload) -> Context:
     return Context(seed, "cuda" if payload.gpus else "cpu", payload.threads)
 
 
-def _failure(error: BaseException) -> Failure:
+def _failure(error: BaseException, payload: Payload) -> Failure:
     if isinstance(error, BdbQuit):  # quitting the debugger is no fault of the parameters
         raise HpoError("the debugger was quit. Run the same command to continue") from None
-    return Failure.of(error)
+    return Failure(held_back.explain(Failure.of(error).text, payload.held_back))

@@ -79,13 +79,12 @@ class RayExecutor(Executor):
         return payload
 
     def put(self, payload: Payload, files: Iterable[Path] = ()) -> Payload:
-        bundle = payload.bundle
-        if bundle is None and not self._local:
-            bundle = shipping.pack(payload.source, files)
+        if payload.bundle is None and not self._local:
+            payload = shipping.pack(payload, list(files), self._say)
         data = payload.data
         if payload.isolated:  # a worker passes it on without importing the user's code
             data = [np.frombuffer(part, np.uint8) for part in transport.pack(payload)]
-        return replace(payload, data=ray.put(data), key=os.urandom(8).hex(), bundle=bundle)
+        return replace(payload, data=ray.put(data), key=os.urandom(8).hex())
 
     def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
         results: dict[int, Any] = {}

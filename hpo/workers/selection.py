@@ -62,7 +62,10 @@ class Selection:
 
 
 def select(
-    code: Sequence[Path], folders: Sequence[Path], named: Sequence[Path], package: Path | None = None
+    code: Sequence[Path],
+    folders: Sequence[Path],
+    named: Sequence[Path],
+    package: Path | None = None,
 ) -> Selection:
     """The `code` and what is `named` or, if nothing is, the harmless files of the code's `folders`.
 
