@@ -12,12 +12,13 @@ import sys
 
 from ray.cluster_utils import Cluster
 
+from hpo import cores
 from hpo.workers.cluster import loopback
 
 
 def main(command: list[str]) -> int:
     home = os.path.expanduser("~")
-    node = {"num_cpus": max((os.cpu_count() or 1) // 2, 1), "include_dashboard": False}
+    node = {"num_cpus": max(cores.usable() // 2, 1), "include_dashboard": False}
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would log the cluster's end as an error
     with loopback():
         cluster = Cluster(initialize_head=True, head_node_args=node)

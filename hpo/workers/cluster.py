@@ -15,10 +15,11 @@ from pathlib import Path
 
 import ray
 
+from hpo import cores
 from hpo.errors import HpoError, InputError
 from hpo.payload import WorkerKind
 from hpo.text import count
-from hpo.workers import ray_internals
+from hpo.workers import ray_folder, ray_internals
 
 # Ray keeps the first token that a process sees, so every local start in it must use the same.
 _TOKEN = secrets.token_hex(32)
@@ -27,7 +28,7 @@ _TOKEN = secrets.token_hex(32)
 @contextmanager
 def loopback() -> Iterator[None]:
     """A Ray started inside listens on loopback only and contacts nothing outside."""
-    with tempfile.TemporaryDirectory(prefix="hpo-home-") as home:
+    with tempfile.TemporaryDirectory(prefix="hpo-home-") as home, ray_folder.private() as folders:
         # Without this file in its home, Ray's head asks metadata addresses which cloud it is on.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
         environment = {
@@ -36,25 +37,42 @@ def loopback() -> Iterator[None]:
             "RAY_USAGE_STATS_REPORT_URL": "off://none",
             "HOME": home,
             "PYTHONUSERBASE": site.getuserbase(),
+            **folders,
             **_token(),
         }
-        before = {name: os.environ[name] for name in environment if name in os.environ}
-        os.environ.update(environment)
-        try:
-            with ray_internals.node_address_on_loopback():
-                yield
-        finally:
-            for name in environment:
-                os.environ.pop(name, None)
-            os.environ.update(before)
+        with _restoring(*environment), ray_internals.node_address_on_loopback():
+            os.environ.update(environment)
+            yield
+
+
+@contextmanager
+def _restoring(*names: str) -> Iterator[None]:
+    """Put these environment variables back as they were."""
+    before = _variables(*names)
+    try:
+        yield
+    finally:
+        _set(before)
+
+
+def _variables(*names: str) -> dict[str, str | None]:
+    return {name: os.environ.get(name) for name in names}
+
+
+def _set(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def _token() -> dict[str, str]:
     """The variables that give Ray a token, so that it does not write one into a home folder."""
     if {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
         return {}
-    own = Path.home() / ".ray" / "auth_token"
-    return {"RAY_AUTH_TOKEN_PATH": str(own)} if own.is_file() else {"RAY_AUTH_TOKEN": _TOKEN}
+    own = os.path.expanduser("~/.ray/auth_token")
+    return {"RAY_AUTH_TOKEN_PATH": own} if os.path.isfile(own) else {"RAY_AUTH_TOKEN": _TOKEN}
 
 
 @contextmanager
@@ -77,23 +95,25 @@ def connect(address: str | None, workers: int | None, cpus: float) -> Iterator[b
         )
     # A fixed cluster's autoscaler would call every spare request an error.
     ray_internals.show_autoscaler_events(int(os.environ.get("RAY_SCHEDULER_EVENTS", "0")))
-    if not sys.stdout.isatty():
-        os.environ.setdefault("RAY_COLOR_PREFIX", "0")
     on_term = signal.getsignal(signal.SIGTERM)
     with ExitStack() as stack:
+        # Ray points `breakpoint()` at its own debugger, which fails once Ray has shut down.
+        stack.enter_context(_restoring("PYTHONBREAKPOINT", "RAY_COLOR_PREFIX"))
+        if not sys.stdout.isatty():
+            os.environ.setdefault("RAY_COLOR_PREFIX", "0")
         if address:
             try:
                 ray.init(address=address, logging_level=logging.ERROR)
             except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise HpoError(f"cannot connect to Ray at {address}: {error}") from None
         else:
-            home = str(Path.home())
+            own = _variables("HOME", "TMPDIR")
             stack.enter_context(loopback())
-            fits = workers and cpus <= (os.cpu_count() or 1)
-            cores = math.ceil(workers * max(cpus, 1)) if workers and fits else None
-            ray.init("local", num_cpus=cores, include_dashboard=False, logging_level=logging.ERROR)
-            # The private home outlives the start, but only Ray's own processes keep it.
-            os.environ["HOME"] = home
+            size = cores.usable()  # Ray would count the machine's
+            if workers and cpus <= size:
+                size = math.ceil(workers * max(cpus, 1))
+            ray.init("local", num_cpus=size, include_dashboard=False, logging_level=logging.ERROR)
+            _set(own)  # the private folders outlive the start, but only Ray's processes keep them
         stack.callback(ray.shutdown)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_term)  # Ray has replaced it
