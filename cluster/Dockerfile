@@ -27,7 +27,7 @@ RUN pip install --constraint /src/constraints.txt --extra-index-url "$TORCH_INDE
 COPY . /src
 # The autoscaler on AWS needs boto3.
 RUN pip install --constraint /src/constraints.txt '/src[cluster,postgres,tables]' boto3
-# The launcher reads HOME from the image. numba cannot cache beside code that belongs to root.
-ENV HOME=/home/hpo NUMBA_CACHE_DIR=/tmp/numba
+# The launcher reads HOME from the image.
+ENV HOME=/home/hpo
 USER 1000
 CMD ["hpo", "--help"]

@@ -9,20 +9,21 @@ intervals, where choosing a voltage by the sign of the current would chatter.
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from hpo.caches import njit
 
 Phases = NDArray[np.float64]
 
 
-@njit(cache=True)
+@njit()
 def branch(resistance: float, inductance: float, dt: float) -> tuple[float, float]:
     """The coefficients `a` and `b` of the exact step i' = a·i + b·v at a constant voltage v."""
     a = math.exp(-resistance * dt / inductance)
     return a, (1 - a) / resistance
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def step(i: Phases, v_out: Phases, v_in: Phases, e: Phases, a: float, b: float) -> None:
     """Advance the three currents `i` in place, against the source voltages `e`.
 

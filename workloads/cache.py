@@ -13,17 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from hpo.caches import folder
 from hpo.usercode.imports import reach, source_file
 
 from .data.dataset import Array
 
 FORMAT = 1
 LIMIT = 4 * 2**30  # bytes; the entries unused for longest go first
-
-
-def folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("HPO_CACHE") or Path(home) / "swarm-hpo").expanduser()
 
 
 def digest(*parts: Any) -> str:

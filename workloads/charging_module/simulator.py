@@ -7,7 +7,8 @@ current of 4 A. Every other value is assumed.
 import math
 
 import numpy as np
-from numba import njit
+
+from hpo.caches import njit
 
 from ..data.dataset import Array
 from .features import CHANNELS, CURRENT
@@ -54,7 +55,7 @@ NOISE = (0.02, 0.1, 0.5)  # amperes, kelvins, volts
 TRACED = ("iA", "iB", "iC", "io", "uA", "uo", "v_r", "i_b", "v_b", "i_r", "D", "M")
 
 
-@njit(cache=True)
+@njit()
 def run(code: int, grid: float, output: float, angle: float, parts: Array, aged: Array) -> Array:
     """Simulate one run of the state `code`, and return the signals in `TRACED`.
 

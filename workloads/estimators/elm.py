@@ -9,11 +9,11 @@ from math import factorial
 from typing import Any, Self
 
 import numpy as np
-from numba import njit
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import expit, softmax
 from sklearn.utils import check_random_state
 
+from hpo.caches import njit
 from hpo.errors import InputError, whole
 
 from ..data.dataset import Array, Index
@@ -151,7 +151,7 @@ class HKELMClassifier(_LeastSquares):
         return kernel
 
 
-@njit(cache=True, fastmath={"contract"})
+@njit(fastmath={"contract"})
 def _hybrid(k: Array, left: Array, right: Array, settings: Array, d: int, lower: bool) -> None:
     """Turn dot products into the kernel, in place, given half of each side's squared norms."""
     scale, m, n, mix = settings[0], settings[1], settings[2], settings[3]

@@ -7,12 +7,13 @@ loop is long whatever the channel count. An array of no rows stands for one that
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from hpo.caches import njit
 
 from ..data.dataset import Array
 
 ZERO = np.float32(0)
-compiled = njit(cache=True, error_model="numpy")
+compiled = njit(error_model="numpy")
 
 
 @compiled

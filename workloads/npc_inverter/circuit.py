@@ -9,7 +9,8 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from hpo.caches import njit
 
 from .. import bridge
 from ..data.dataset import Array
@@ -59,7 +60,7 @@ def currents(circuit: Circuit, mode: str, settle: float, samples: int, rate: flo
     return _run(*values, working, round(settle / DT), samples, round(1 / (rate * DT)))
 
 
-@njit(cache=True, error_model="numpy")
+@njit(error_model="numpy")
 def _run(
     voltage: float,
     modulation: float,

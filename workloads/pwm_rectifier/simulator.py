@@ -8,7 +8,8 @@ The circuit's values are the paper's Table 1. The controller's gains are assumed
 import math
 
 import numpy as np
-from numba import njit
+
+from hpo.caches import njit
 
 from ..bridge import branch, step
 from ..data.dataset import Array
@@ -22,7 +23,7 @@ RATE, DURATION = SAMPLES / PERIOD, 0.1
 NOISE = 0.1  # amperes
 
 
-@njit(cache=True)
+@njit()
 def run(fault: int, peak: float, load: float, phase: float, periods: int) -> tuple[Array, Array]:
     """Simulate the rectifier from rest. `load` is in ohms; `phase` is the injection's at the start.
 

@@ -7,7 +7,8 @@ the stator's frame. The ratings are the paper's; circuit values and the controll
 import math
 
 import numpy as np
-from numba import njit
+
+from hpo.caches import njit
 
 from ..data.dataset import Array
 
@@ -27,7 +28,7 @@ def asymmetry(broken: int) -> float:
     return 2 * broken / (BARS - 3 * broken)
 
 
-@njit(cache=True)
+@njit()
 def run(
     delta: float,
     load: float,

@@ -4,8 +4,9 @@ from math import factorial, log
 from typing import Any
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
+from hpo.caches import njit
 from hpo.errors import InputError, whole
 
 from ..data.dataset import Array
@@ -36,7 +37,7 @@ def sample_entropy(x: Any, order: int = 2, r: float = 0.2, tolerance: float | No
     return log(short / long) if long else log(templates * (templates - 1) / 2)
 
 
-@njit(cache=True)
+@njit()
 def _matches(
     x: Array, by_value: Array, rank: Array, r: float, relative: bool, lags: tuple[int, ...]
 ) -> tuple[int, int]:
@@ -118,7 +119,7 @@ def lempel_ziv(x: Any) -> float:
     return _phrases((x > np.median(x)).astype(np.intp)) * np.log2(len(x)) / len(x)
 
 
-@njit(cache=True)
+@njit()
 def _phrases(bits: Array) -> int:
     """Count the phrases in the Lempel-Ziv parsing of `bits`.
 

@@ -4,7 +4,9 @@ The end treatment, the splines and the rule are those of PyEMD's defaults.
 """
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+
+from hpo.caches import njit
 
 from ..data.dataset import Array
 
@@ -13,7 +15,7 @@ PAD = 2  # extrema mirrored beyond each end
 UPPER, LOWER = 0, 1
 
 # Unsigned indices spare numba its test for negative ones, which would stop vectorisation.
-_compiled = njit(cache=True, error_model="numpy", fastmath={"contract"})
+_compiled = njit(error_model="numpy", fastmath={"contract"})
 
 
 @_compiled
