@@ -66,7 +66,7 @@ class DeclaredSpace(NamedTuple):
     """The parameters that are set to one value."""
     conditions: Conditions
     objects: dict[str, Any]
-    """Its lists, mappings and URLs with passwords, by the text that stands for each among the choices."""
+    """Its lists, mappings and URLs with passwords, by the text that stands for each."""
 
 
 def parse_space(given: Mapping[Any, Any] | Path) -> DeclaredSpace:

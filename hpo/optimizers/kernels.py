@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import numba
 import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from hpo.caches import njit
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -29,7 +30,7 @@ event.register("numba:compiler_lock", COMPILING)
 
 def compiled(function: F) -> F:
     """Compile on first call and cache on disk. Fast-math would make values depend on the batch."""
-    return numba.njit(function, cache=True, error_model="numpy")
+    return njit(error_model="numpy")(function)
 
 
 def helper(function: F) -> F:
