@@ -44,6 +44,8 @@ class Payload:
     key: str = field(default_factory=lambda: os.urandom(8).hex())
     bundle: Any = None
     """The user's files, for a worker that does not share the driver's disk."""
+    activity: Path | None = None
+    """On a worker, the file from which the driver learns what a running trial has reported."""
     imported: Any = None
     """On a worker, the function or class that `source` names."""
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -14,7 +15,18 @@ Report = Callable[[int, float], None]
 
 
 def ignore(step: int, value: float) -> None:
-    """The `report` of a trial that cannot be pruned, and of a final fit."""
+    """The `report` of a final fit."""
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """The `report` of a trial that cannot be pruned. It only keeps the trial's curve."""
+
+    keep: Report
+
+    def __call__(self, step: int, value: float) -> None:
+        with suppress(TypeError, ValueError):  # nothing depends on it
+            self.keep(int(step), float(value))
 
 
 @dataclass(frozen=True)
@@ -31,8 +43,8 @@ class Context:
 
     @property
     def pruning(self) -> bool:
-        """Whether anything listens to `report`. If not, work done only for it can be saved."""
-        return self.report is not ignore
+        """Whether `report` can end the trial. If not, work done only for it can be saved."""
+        return self.report is not ignore and not isinstance(self.report, Recorder)
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,12 @@
 import ctypes
 import os
 import signal
+import subprocess
 import sys
 import threading
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
@@ -20,6 +22,15 @@ _libc = ctypes.CDLL(None)
 
 def end_with_parent(how: signal.Signals) -> None:
     _libc.prctl(_SET_PARENT_DEATH_SIGNAL, how)
+
+
+@cache
+def take_children_along() -> "subprocess.Popen[bytes]":
+    """Have this process's descendants end when it dies, however that happens."""
+    if os.getpgid(0) != os.getpid():
+        os.setpgid(0, 0)
+    script = Path(__file__).with_name("reaper.py")
+    return subprocess.Popen([sys.executable, "-I", "-S", script, str(os.getpid())])
 
 
 def adopt_orphans() -> None:

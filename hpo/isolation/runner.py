@@ -9,16 +9,18 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TextIO
 
 import cloudpickle
 
+from hpo import faults
 from hpo.errors import HpoError
 from hpo.isolation import processes
 from hpo.isolation.sandbox import Sandbox
 from hpo.isolation.server import CRASH_LOG, RESULT
+from hpo.isolation.snapshot import Snapshot
 from hpo.payload import MAX_KILLS, Failure, Payload
 from hpo.usercode import own_mlflow
 from hpo.usercode.loading import original
@@ -29,12 +31,14 @@ _ENVIRONMENT = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # else `cuda.is_available()` spoils CUDA for a fork
 }
 _MAIN = "from hpo.isolation.server import main; main()"
+_servers: set[int] = set()  # of this process, which has one for each payload
 
 
 def new_sandbox(payload: Payload, scratch: Path) -> Sandbox:
     assert payload.folder is not None
-    home = scratch / f"sandbox-{os.getpid()}-{payload.key}"
-    return Sandbox(payload.folder, home, [payload.folder / name for name in payload.shared])
+    shared = [payload.folder / name for name in payload.shared]
+    snapshot = Snapshot.once(payload.folder, scratch / f"snapshot-{payload.key}", shared)
+    return Sandbox(snapshot, scratch / f"sandbox-{os.getpid()}-{payload.key}")
 
 
 class ForkingRunner:
@@ -44,25 +48,29 @@ class ForkingRunner:
         self.sandbox = sandbox = new_sandbox(payload, scratch)
         self._payload = payload.moved(sandbox.inside)
         self._connection: Connection | None = None
+        processes.adopt_orphans()
         self._start()
         sandbox.settle()
 
     def run(self, call: Callable[[Payload], Any], timeout: float | None) -> Any:
         """What the call returns, or a `Failure`. If it is killed, it runs again among its files."""
         result, crash_log = self.sandbox.home / RESULT, self.sandbox.home / CRASH_LOG
-        for _ in range(MAX_KILLS):
+        for attempt in range(MAX_KILLS):
+            if attempt:
+                self.sandbox.restart()
             result.unlink(missing_ok=True)
             crash_log.write_text("")
             connection = self._connection or self._start()
             try:
                 connection.send((cloudpickle.dumps(call), timeout))
-                connection.recv()
+                self._receive(connection)
             except (EOFError, OSError):
                 self.close()
             with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError):
                 if isinstance(returned := pickle.loads(result.read_bytes()), HpoError):
                     raise returned
                 return returned
+            faults.check("", self.sandbox.home)
             if text := crash_log.read_text(errors="replace"):
                 return Failure.of_crash(original(text), timeout)
         return Failure.of_kills(MAX_KILLS)
@@ -71,7 +79,16 @@ class ForkingRunner:
         if self._connection:
             self._connection.close()
             self._server.wait()
+            os.close(self._server_ended)
             self._connection = None
+            _servers.discard(self._server.pid)
+            processes.end_children(spared=_servers)  # those of a server that was killed
+
+    def _receive(self, connection: Connection) -> Any:
+        """The server's next message. What it forked may keep the connection open after its end."""
+        if connection not in wait([connection, self._server_ended]):
+            raise EOFError
+        return connection.recv()
 
     def _start(self) -> Connection:
         ours, theirs = Pipe()
@@ -83,13 +100,13 @@ class ForkingRunner:
                 env=_ENVIRONMENT | dict(os.environ),
                 pass_fds=[theirs.fileno()],
             )
+        self._server_ended = os.pidfd_open(self._server.pid)
+        _servers.add(self._server.pid)
         ours.send((sys.path, self.sandbox.home, self._payload))
         try:
-            error = ours.recv()
+            error = self._receive(ours)
         except (EOFError, OSError):
-            if (
-                self._server.wait() == -signal.SIGKILL
-            ):  # killed from outside, as the worker might have been
+            if self._server.wait() == -signal.SIGKILL:  # from outside, as the worker might be
                 os.kill(os.getpid(), signal.SIGKILL)
             error = HpoError(f"importing the code on a worker crashed ({self._server.returncode})")
         if error:

@@ -5,23 +5,17 @@ import pickle
 import shutil
 import stat
 import sys
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from hpo.errors import HpoError
+from hpo.isolation.snapshot import Snapshot, entries
 from hpo.trial_files import MLFLOW, OUTPUT, Files
 
-COPIED_BYTES = 256 * 2**20  # smallest files first; the others are linked
-MAX_ENTRIES = 100_000  # beyond these, the deeper folders are linked whole
-# Files of these kinds are copied whatever their size, since compiled code tends to overwrite them.
-_MODELS = (".pt", ".pth", ".ckpt", ".safetensors", ".keras", ".weights.h5", ".model", ".ubj")
+_RESTARTED = b"hpo: this attempt starts with the files of one that was cut short.\n"
 _MOVED_FROM = 2**20  # bytes, from which a file is handed over by path if the disk is shared
-_LINKED = {".git", "node_modules", "mlartifacts"}
-# A folder that holds all names of one of these sets is an environment, or our own results.
-_MARKERS = ({"pyvenv.cfg"}, {"conda-meta"}, {"experiment.json", ".lock"})
 _OLD = 1_000_000_000  # a time for folders, from which any change differs whatever the clock's step
 Stamp = tuple[int, int, int]
 _guarded: dict[str, str] = {}
@@ -29,23 +23,22 @@ _hooked = False  # an audit hook cannot be removed, so the process gets one
 
 
 class Sandbox:
-    """`origin`, mirrored at its absolute path under `home`. What lies beside it is linked.
+    """A snapshot's folder at its absolute path under `home`. What lies beside it is linked.
 
     Reads work as in the original. Writes land in the copy, where `collect` finds them, except in
     the `shared` folders, which are links.
     """
 
-    def __init__(self, origin: Path, home: Path, shared: Sequence[Path]) -> None:
-        self.origin, self.home, self.root = origin, home, home / "root"
-        self.folder, self.output = self.inside(origin), home / OUTPUT
-        self.shared = [self.inside(folder) for folder in shared]
+    def __init__(self, snapshot: Snapshot, home: Path) -> None:
+        self.origin, self.home, self.root = snapshot.origin, home, home / "root"
+        self.folder, self.output = self.inside(self.origin), home / OUTPUT
         self._sources: dict[str, str] = {}  # of each copied file
         self._links: dict[str, str] = {}  # the target of each link within the folder
         self._stamps: dict[str, Stamp | None] = {}
         self._names: dict[str, set[str]] = {}  # the entries of each real folder
         self._link_surroundings()
-        self._mirror()
-        for path in shared:  # a shared file may not exist yet
+        self._mirror(snapshot)
+        for path in snapshot.shared:  # a shared file may not exist yet
             if not os.path.lexists(self.inside(path)) and self.inside(path).parent.is_dir():
                 self.inside(path).symlink_to(path)
         self.settle()
@@ -85,6 +78,13 @@ class Sandbox:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.unlink(missing_ok=True)
                 path.write_bytes(content if isinstance(content, bytes) else content.read_bytes())
+        if any(name != OUTPUT for name in earlier):
+            self.restart()
+
+    def restart(self) -> None:
+        """Note in the job's output that it starts among the files of an earlier attempt."""
+        with self.output.open("ab") as output:
+            output.write(_RESTARTED)
 
     def collect(self, by_path: bool) -> Files:
         """Take what the job wrote, and undo it. With `by_path`, large files stay on disk."""
@@ -96,7 +96,7 @@ class Sandbox:
                 and os.readlink(path) == self._links[path]
             ):
                 raise HpoError(
-                    f"{self._links[path]} was written to during a trial. It is too large to copy "
+                    f"{self._links[path]} changed during the run. It is too large to copy "
                     "for each worker, so trials share it. Move it, or list it under `shared`"
                 )
             # A link between the job's own files is kept as a copy.
@@ -133,49 +133,22 @@ class Sandbox:
                     if not self.origin.is_relative_to(entry):
                         self.inside(entry).symlink_to(entry)
 
-    def _mirror(self) -> None:
-        files: list[tuple[int, str, str]] = []
-        waiting, room = deque([(str(self.origin), str(self.folder))]), MAX_ENTRIES
-        shared = set(map(str, self.shared))
-        while waiting:
-            source, copy = waiting.popleft()
-            entries = _entries(source)
-            names = {entry.name for entry in entries}
-            foreign = any(markers <= names for markers in _MARKERS) or len(entries) > room
-            if source != str(self.origin) and (foreign or not os.access(source, os.R_OK)):
-                os.symlink(source, copy)
-                continue
-            os.mkdir(copy)
-            self._names[copy], room = set(), room - len(entries)
-            for entry in entries:
-                target = os.path.join(copy, entry.name)
-                if entry.name == "__pycache__" or entry.path == str(self.home.parent):
-                    continue
-                if target in shared or _is_no_part_of_the_project(entry):
-                    os.symlink(entry.path, target)
-                elif entry.is_symlink():
-                    self._copy_link(entry.path, target)
-                elif entry.is_dir():
-                    waiting.append((entry.path, target))
-                elif entry.is_file():
-                    files.append((entry.stat().st_size, entry.path, target))
-        room = COPIED_BYTES
-        for size, source, target in sorted(files):
-            with suppress(FileNotFoundError, PermissionError):
-                if (room := room - size) >= 0 or source.endswith(_MODELS):
-                    self._sources[target] = source
-                    self._restore(target)
-                else:
-                    self._links[target] = source
-                    os.symlink(source, target)
-
-    def _copy_link(self, link: str, copy: str) -> None:
-        """One of the user's own links. Within the folder it leads to the copy."""
-        target = Path(os.path.realpath(link))
-        within = target.is_relative_to(self.origin)
-        os.symlink(self.inside(target) if within else target, copy)
-        if not within and target.is_file():
-            self._links[copy] = str(target)
+    def _mirror(self, snapshot: Snapshot) -> None:
+        root = str(self.root)
+        for folder in snapshot.folders:
+            os.mkdir(root + folder)
+            self._names[root + folder] = set()
+        for path, copy in snapshot.copies.items():
+            self._sources[root + path] = copy
+            self._restore(root + path)
+        for path in (*snapshot.common, *snapshot.too_large):
+            os.symlink(path, root + path)
+        self._links = {root + path: path for path in snapshot.too_large}
+        for link, target in snapshot.links.items():
+            within = Path(target).is_relative_to(self.origin)
+            os.symlink(root + target if within else target, root + link)
+            if not within and os.path.isfile(target):
+                self._links[root + link] = target
 
     def _changes(self) -> Iterator[str]:
         """The known paths that differ, and all that is new. A folder comes before its content."""
@@ -222,6 +195,13 @@ class Sandbox:
         return Path(os.path.normpath(self.folder.joinpath(*parts)))
 
 
+def was_restarted(folder: Path) -> bool:
+    """Whether the job whose files are in `folder` began among those of an earlier attempt."""
+    with suppress(OSError), (folder / OUTPUT).open("rb") as output:
+        return any(line.endswith(_RESTARTED) for line in output)
+    return False
+
+
 def salvage(scratch: Path, pattern: str, by_path: bool) -> list[tuple[str, Files]]:
     """What unfinished jobs had written in the sandboxes of ended workers, by destination."""
     found = []
@@ -237,24 +217,10 @@ def _copy_before_writing(event: str, args: tuple[Any, ...]) -> None:
     if event != "open" or isinstance(args[0], int) or not args[2] & (os.O_WRONLY | os.O_RDWR):
         return
     path = os.path.abspath(os.fsdecode(args[0]))
-    if path in _guarded and os.path.islink(path):
+    if path in _guarded and os.path.islink(path) and os.path.isfile(path):
         os.unlink(path)
         if not args[2] & os.O_TRUNC:
             shutil.copy(_guarded[path], path)
-
-
-def _is_no_part_of_the_project(entry: os.DirEntry[str]) -> bool:
-    """Whether it belongs to another program, as the hidden entries of a home folder do."""
-    if entry.name.startswith(".") and os.path.dirname(entry.path) == os.path.expanduser("~"):
-        return True
-    return entry.name in _LINKED or entry.name.startswith("mlflow.db")
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []
 
 
 def _stamp(path: str) -> Stamp | None:
@@ -269,5 +235,5 @@ def _tree(path: str) -> Iterator[str]:
     if os.path.basename(path) != "__pycache__":
         yield path
         if not os.path.islink(path):
-            for entry in _entries(path):
+            for entry in entries(path):
                 yield from _tree(entry.path)

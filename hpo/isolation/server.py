@@ -33,7 +33,7 @@ RESULT, CRASH_LOG = "result", "crash"
 
 
 def main() -> NoReturn:
-    """Answer each job on the connection with its exit status. Its result is left in a file."""
+    """Answer each job on the connection when it has ended. Its result is left in a file."""
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
     signal.signal(signal.SIGTERM, lambda *_: _leave())
@@ -90,13 +90,13 @@ def _serve(connection: Connection, payload: Payload, sandbox: Sandbox) -> None:
                 job()
             finally:
                 os._exit(0)
-        status = os.waitpid(pid, 0)[1]
+        os.waitpid(pid, 0)
         processes.end_children(spared)
         for descriptor, offset in offsets.items():  # a child moves them for its parent too
             with suppress(OSError):
                 os.lseek(descriptor, offset, os.SEEK_SET)
         _import_as_the_child_did(sandbox.home / "imports")
-        connection.send(status)
+        connection.send(None)
 
 
 def _run(

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from hpo.errors import HpoError, InputError, at
 from hpo.experiment.file import Experiment, read_experiment
 from hpo.records import Study
-from hpo.running import payloads, plan
+from hpo.running import live_trials, payloads, plan
 from hpo.running.changes import reconcile
 from hpo.running.progress import Progress
 from hpo.running.scheduler import schedule
@@ -77,7 +77,8 @@ def run(
                         work = payloads.prepare(parsed, todo, loaded, executor, store, progress.say)
                         # Any sooner, it would hold up Ray's start and miss the problems' notes.
                         sync.start()
-                        with threadpool_limits(1):  # the cores belong to the workers
+                        # The cores belong to the workers.
+                        with threadpool_limits(1), live_trials.published(executor, store.folder):
                             schedule(parsed, work, executor, store, progress)
                 sync.start()
                 return _conclude(store, sync)

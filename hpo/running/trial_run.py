@@ -1,6 +1,5 @@
 """A study whose trials go to workers one by one."""
 
-import shutil
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -11,7 +10,6 @@ from pathlib import Path
 
 from optuna.distributions import CategoricalDistribution
 
-from hpo import trial_files
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
 from hpo.history import History
@@ -22,12 +20,12 @@ from hpo.running.kept_files import KeptFiles
 from hpo.running.progress import Progress
 from hpo.running.repeats import Repeats
 from hpo.running.study_run import StudyRun
+from hpo.running.trial_jobs import TrialJobs
 from hpo.search.pruning import Pruning
 from hpo.store import study_files
 from hpo.store.folder import Store
 from hpo.trial import Trial
 from hpo.usercode import reads
-from hpo.usercode.objective import Objective
 from hpo.workers import calls
 from hpo.workers.executor import Job
 
@@ -58,8 +56,9 @@ class TrialRun(StudyRun):
         self._window = experiment.window(study)
         self._early: dict[int, tuple[Trial, float]] = {}  # results that wait for their turn
         self._stopped = False
-        self._by_run = problem.space is None and not study.reference
-        self._pruning = Pruning(study.pruning) if study.pruning else None
+        pruning = Pruning(study.pruning) if study.pruning else None
+        self._jobs = TrialJobs(study, problem, payload, store, self._window, pruning)
+        self._cleaned: set[int] = set()  # the trials that were given a clean start
         self._repeats = Repeats() if problem.deterministic else None
         self._stored = store.trials(study)
         self._open: dict[int, Trial] = {}  # proposed, and not yet stored
@@ -79,11 +78,14 @@ class TrialRun(StudyRun):
             if not self._ready:
                 continue
             proposal = self._ready.popleft()
-            trial = self._repeats.claim(proposal) if self._repeats else proposal
+            again = proposal.number in self._cleaned
+            trial = self._repeats.claim(proposal) if self._repeats and not again else proposal
             if trial and trial.finished:
                 self._ended(trial, 0.0)
             elif trial:
-                return self._job(trial)
+                self.running += 1
+                done = partial(self._evaluated, proposal)
+                return self._jobs.trial(proposal, self._history.trials, done)
         if self.over or self.running or self._open:
             return None
         ended = self._stopped or self._history.settled == self._search.budget
@@ -124,7 +126,7 @@ class TrialRun(StudyRun):
             proposal = Trial(number, params, space)
         stored = self._stored[number] if number < len(self._stored) else None
         # Where the objective defines the space, a stored trial lacks its inactive parameters.
-        if stored and stored.params and not self._by_run:
+        if stored and stored.params and not self._jobs.by_run:
             proposal = Trial(number, stored.params, stored.distributions)
         if stored and stored.finished:
             self._tell(proposal, stored)
@@ -136,54 +138,25 @@ class TrialRun(StudyRun):
             self.rounds_left = (self.study.budget - number - 1) / self._width
         return True
 
-    def _job(self, proposal: Trial) -> Job:
-        self.running += 1
-        # A worker needs the ranges only to tell whether the objective asks for the same.
-        ranges = proposal.distributions if self._by_run else {}
-        number, problem = proposal.number, self._problem
-        trial = Trial(number, problem.arguments(proposal.params), ranges)
-        call = partial(calls.evaluate, trial, self.study.seed, problem.metric, self._view(number))
-        done = partial(self._evaluated, proposal)
-        return Job(self.payload, call, done, problem.timeout, self._folder(number))
-
-    def _view(self, number: int) -> calls.StudyView | None:
-        """What a trial may know of its study. None if it needs no Optuna trial."""
-        workload, pruning, history = self._problem.workload, self._pruning, self._history
-        if not (pruning or (isinstance(workload, Objective) and workload.takes_trial)):
-            return None
-        if whole := self._problem.uses_study:
-            assert self._window is not None
-            trials = [history.trials[n] for n in range(self._window.visible(number))]
-        else:
-            trials = pruning.peers(number, history) if pruning else []
-        name, pruner = f"{self.store.name}-{self.study.key}", pruning and pruning.pruner()
-        return calls.StudyView(name, history.goal.direction, self._by_run, pruner, trials, whole)
-
-    def _folder(self, name: int | str) -> Path | None:
-        relative = self.store.trial_folder(self.study, name)
-        return self.store.folder / relative if self.payload.isolated else None
-
     def _evaluated(
         self, proposal: Trial, result: tuple[Trial, reads.Touched] | Failure, seconds: float
     ) -> None:
         self.running -= 1
         if isinstance(result, Failure):
-            began = time.time() - seconds
-            trial = replace(
-                proposal, state="FAIL", error=result.text, started=began, seconds=seconds
-            )
-        else:
-            trial, touched = result
-            self._note_files(touched)
-        if not self._by_run:
-            trial = replace(trial, params=proposal.params, distributions=proposal.distributions)
-        if folder := self._folder(trial.number):
-            trial = replace(trial, folder=self.store.trial_folder(self.study, trial.number))
-            if trial.error:
-                trial_files.add_to_output(folder, trial.error)
-        if self._pruning and trial.state == "COMPLETE" and not trial.reports:
+            self._ended(self._jobs.result(proposal, result, seconds), seconds)
+            return
+        trial, touched = result
+        self._note_files(touched)
+        number = trial.number
+        if trial.error and number not in self._cleaned and self._jobs.was_restarted(number):
+            # The earlier attempt may have ended halfway through writing a checkpoint.
+            self._jobs.delete_files(number)
+            self._cleaned.add(number)
+            self._ready.append(proposal)
+            return
+        if self._jobs.pruning and trial.state == "COMPLETE" and not trial.reports:
             self.progress.say_once(f"{self.study.problem} reports no progress, so none is pruned.")
-        self._ended(trial, seconds)
+        self._ended(self._jobs.result(proposal, trial, seconds), seconds)
 
     def _ended(self, trial: Trial, seconds: float) -> None:
         """Take in a result. Where a trial may stop the study, results are taken in their order."""
@@ -196,8 +169,7 @@ class TrialRun(StudyRun):
         if self._stopped and not self.running:  # the later trials are no part of the study
             for number in [number for number in self._open if number >= self._history.settled]:
                 del self._open[number]
-                if folder := self._folder(number):
-                    shutil.rmtree(folder, ignore_errors=True)
+                self._jobs.delete_files(number)
 
     def _accept(self, trial: Trial, seconds: float) -> None:
         proposal = self._open[trial.number]
@@ -248,13 +220,13 @@ class TrialRun(StudyRun):
             self._end(study_files.encode(record))
             return None
         self.running += 1
-        params = self._problem.arguments(self._history.trials[best].params)
-        call = partial(calls.finish, self.study.seed, params)
-        return Job(self.payload, call, partial(self._fitted, record), None, self._folder("final"))
+        return self._jobs.final_fit(self._history.trials[best], partial(self._fitted, record))
 
     def _fitted(self, record: Record, result: calls.FinalFit | Failure, seconds: float) -> None:
         self.progress.job_ended(self.study, seconds, final=True)
         if isinstance(result, Failure):
+            if self._jobs.was_restarted("final"):
+                self._jobs.delete_files("final")  # or the next run would meet the same files
             self._end(study_files.encode(replace(record, error=result.text)))
         else:
             record = replace(record, metrics=result.metrics, diagnostics=result.diagnostics)

@@ -9,7 +9,6 @@ from optuna import pruners
 
 from hpo import settings
 from hpo.errors import at, unknown
-from hpo.history import History
 from hpo.pace import Window
 from hpo.search import optuna_settings
 from hpo.search.optuna_search import quiet
@@ -41,12 +40,12 @@ class Pruning:
         with quiet():
             return PRUNERS[self._name](**self._arguments)
 
-    def peers(self, number: int, history: History) -> list[Trial]:
+    def peers(self, number: int, trials: Mapping[int, Trial]) -> list[Trial]:
         """The latest complete and pruned trials among those that trial `number` may know of."""
         known = range(self.window.visible(number) - 1, -1, -1)
         peers: list[Trial] = []
         for state in ("COMPLETE", "PRUNED"):
-            same = (history.trials[n] for n in known if history.trials[n].state == state)
+            same = (trials[n] for n in known if trials[n].state == state)
             peers += islice((t for t in same if t.reports and t.reused is None), PEERS)
         return sorted(peers, key=lambda peer: peer.number)
 

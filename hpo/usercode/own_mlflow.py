@@ -64,6 +64,17 @@ def resume(run_id: str | None) -> None:
         sys.modules["mlflow"].start_run(run_id)
 
 
+def curves(folder: Path) -> dict[str, list[tuple[int, float]]]:
+    """The steps and values that a running job has logged, from the lines of the store's files."""
+    found: dict[str, list[tuple[int, float]]] = {}
+    for metrics in (folder / _STORE).glob("*/*/metrics"):
+        for file in filter(Path.is_file, metrics.rglob("*")):
+            rows = map(str.split, file.read_text().split("\n")[:-1])
+            points = [(int(step), float(value)) for _, value, step, *_ in rows]
+            found.setdefault(file.relative_to(metrics).as_posix(), points)
+    return found
+
+
 def export(folder: Path) -> None:
     """End the open runs, and replace the store in `folder` by plain files of what it holds."""
     store = folder / _STORE

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
+from hpo import faults
 from hpo.errors import HpoError
 from hpo.payload import Failure, Payload, seeded
 from hpo.records import Record, Study
@@ -18,7 +19,8 @@ from hpo.trial import Trial
 from hpo.usercode import fingerprint, reads
 from hpo.usercode.objective import Objective
 from hpo.usercode.returned import value_and_others
-from hpo.workload import Context, Direction, Params
+from hpo.workers import activity
+from hpo.workload import Context, Direction, Params, Recorder
 
 if TYPE_CHECKING:
     from hpo.benchmarks.suite import Benchmark
@@ -42,14 +44,21 @@ def evaluate(
     trial: Trial, seed: int, metric: str | None, study: StudyView | None, payload: Payload
 ) -> tuple[Trial, reads.Touched]:
     """Run one trial. Gives it with its result, and the user's files that it opened."""
-    (workload, data), context, live = payload.data, _context(seed, payload), None
+    (workload, data), live = payload.data, None
+    reports: dict[int, float] = {}
+
+    def keep(step: int, value: float) -> None:
+        reports.setdefault(step, value)
+        activity.add_report(payload.activity, step, value)
+
+    context = replace(_context(seed, payload), report=Recorder(keep))
     takes_trial = isinstance(workload, Objective) and workload.takes_trial
     if isinstance(workload, Objective):
         data = payload.imported
     if study:
         from hpo.workers.optuna_trial import OptunaTrial  # a plain trial needs no Optuna
 
-        live = OptunaTrial(trial, seed, study)
+        live = OptunaTrial(trial, seed, study, keep)
         context = replace(context, report=live.report_or_stop) if study.pruner else context
     started = time.time()
     result: dict[str, Any]
@@ -62,7 +71,7 @@ def evaluate(
         pruned = "optuna" in sys.modules and isinstance(error, sys.modules["optuna"].TrialPruned)
         result = {"state": "PRUNED"} if pruned else {"state": "FAIL", "error": _failure(error).text}
     ended = time.time()
-    trial = replace(trial, started=started, seconds=ended - started, **result)
+    trial = replace(trial, started=started, seconds=ended - started, reports=reports, **result)
     touched = reads.WATCH.take(payload.key, payload.folder, started, ended)
     return live.added_to(trial) if live else trial, touched
 
@@ -125,4 +134,6 @@ def _context(seed: int, payload: Payload) -> Context:
 def _failure(error: BaseException) -> Failure:
     if isinstance(error, BdbQuit):  # quitting the debugger is no fault of the parameters
         raise HpoError("the debugger was quit. Run the same command to continue") from None
-    return Failure.of(error)
+    failure = Failure.of(error)
+    faults.check(failure.text, Path(), Path(tempfile.gettempdir()))
+    return failure

@@ -4,13 +4,16 @@ import os
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from hpo import trial_files
 from hpo.errors import HpoError
 from hpo.payload import Payload, WorkerKind
+from hpo.store.live import LiveTrial
+from hpo.workers.activity import Glimpse
 
 
 @dataclass
@@ -24,8 +27,13 @@ class Job:
     timeout: float | None = None
     folder: Path | None = None
     """Where the files of an isolated job go. It starts with those that are there."""
+    shown: Callable[..., LiveTrial] | None = None
+    """Describes a trial while it runs, given its start and what it has shown."""
+    id: int = field(default_factory=count().__next__)
+    began: float = 0.0
+    """When it was last handed to a worker, by the monotonic clock."""
     kills: int = 0
-    lost_nodes: int = 0
+    lost_nodes: set[str] = field(default_factory=set)
 
 
 class Executor(ABC):
@@ -53,6 +61,10 @@ class Executor(ABC):
     @abstractmethod
     def step(self) -> None:
         """Wait briefly for a job to end, and hand on its result."""
+
+    @abstractmethod
+    def glimpses(self, seconds: float) -> list[tuple[Job, Glimpse]]:
+        """What the jobs that have run for this long show so far. Any thread may ask."""
 
     def busy(self) -> int:
         """The number of jobs that are running."""

@@ -28,6 +28,7 @@ from hpo.isolation.runner import in_this_process, new_sandbox
 from hpo.isolation.sandbox import Sandbox, salvage
 from hpo.payload import Failure, Payload, WorkerKind
 from hpo.usercode import loading, own_mlflow
+from hpo.workers import activity
 from hpo.workers.executor import Executor, Job, keep_salvaged, scratch_folder
 
 
@@ -35,11 +36,10 @@ class InlineExecutor(Executor):
     """Gives a job what a worker would: freshly imported code, read-only arrays, and its threads."""
 
     def __init__(self, run_id: str) -> None:
-        # Ray leaves its debugger set after it has shut down, and `breakpoint()` then fails.
-        if os.environ.get("PYTHONBREAKPOINT", "").startswith("ray."):
-            del os.environ["PYTHONBREAKPOINT"]
         self._scratch = scratch_folder(run_id)
         keep_salvaged(salvage(self._scratch, "*", by_path=True))  # after a run that was killed
+        self._activity = activity.Activity(self._scratch)
+        self._running: Job | None = None
         self._sandboxes: dict[str, Sandbox] = {}
         self.jobs: deque[Job] = deque()
         self._loaded: dict[str, Payload] = {}
@@ -68,17 +68,28 @@ class InlineExecutor(Executor):
 
     def step(self) -> None:
         job = self.jobs.popleft()
-        payload, began = self._load(job.payload), time.monotonic()
+        payload, job.began = self._load(job.payload), time.monotonic()
+        self._activity.begin(job.id, self._sandboxes.get(payload.key))
+        self._running = job
         with self._surroundings(job):
             try:
                 with _threads(payload.threads), _time_limit(job.timeout), _no_lasting_effects():
                     result = job.call(payload)
             except TrialTimeout as error:
                 result = Failure.of(error)
-        job.done(result, time.monotonic() - began)
+        self._running = None
+        job.done(result, time.monotonic() - job.began)
+
+    def glimpses(self, seconds: float) -> list[tuple[Job, activity.Glimpse]]:
+        if not (job := self._running) or time.monotonic() - job.began < seconds:
+            return []
+        return [
+            (job, seen) for seen in activity.glimpses([self._activity.path]) if seen.job == job.id
+        ]
 
     def close(self) -> None:
         self._switch_to(None)
+        self._activity.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     @property
@@ -125,7 +136,7 @@ class InlineExecutor(Executor):
                 stack.enter_context(sandbox.guarded())
                 stack.enter_context(own_mlflow.redirected(sandbox.folder))
             stack.enter_context(_threads(payload.threads))
-            loaded = payload.with_code()
+            loaded = replace(payload.with_code(), activity=self._activity.path)
         self._loaded[key] = replace(loaded, data=transport.unpack(loaded.data, loaded.folder))
         return self._loaded[key]
 

@@ -18,7 +18,7 @@ from hpo.errors import InputError, refuse_constraints
 from hpo.optuna_internals import editable, id_of, renumber
 from hpo.store.manifest import storable
 from hpo.trial import Space, Trial
-from hpo.workload import Params
+from hpo.workload import Params, Report
 
 if TYPE_CHECKING:
     from hpo.workers.calls import StudyView
@@ -29,11 +29,12 @@ class OptunaTrial(optuna.Trial):
 
     Where the objective defines the space, a parameter that was not proposed is drawn from the
     seed. Otherwise the proposed values replace the objective's ranges, and must all be there.
+    `keep` gets each report.
     """
 
     study: "_Study"
 
-    def __init__(self, proposal: Trial, seed: int, view: "StudyView") -> None:
+    def __init__(self, proposal: Trial, seed: int, view: "StudyView", keep: Report) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         warnings.filterwarnings("ignore", "Choices for a categorical distribution")
         learned = proposal.distributions if view.by_run else None
@@ -57,6 +58,11 @@ class OptunaTrial(optuna.Trial):
         editable(storage, own_id).number = proposal.number
         renumber(self, proposal.number)
         self._own_id, self._by_run, study.running = own_id, view.by_run, True
+        self._keep = keep
+
+    def report(self, value: float, step: int) -> None:
+        super().report(value, step)
+        self._keep(int(step), float(value))
 
     def should_prune(self) -> bool:
         study = self._for_pruner
@@ -79,7 +85,6 @@ class OptunaTrial(optuna.Trial):
         stored = self.storage.get_trial(self._own_id)
         return replace(
             trial,
-            reports=stored.intermediate_values,
             pruner_state=stored.system_attrs,
             attrs={**storable(self.user_attrs), **trial.attrs},
             stops=self.study.stopped,

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +19,17 @@ import ray
 from ray.exceptions import ActorDiedError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from hpo import trial_files
+from hpo import faults, trial_files
 from hpo.errors import HpoError
 from hpo.isolation import transport
 from hpo.payload import MAX_KILLS, Failure, Payload, WorkerKind
-from hpo.workers import calls, cluster, ray_worker, shipping
+from hpo.workers import activity, calls, cluster, ray_worker, shipping
 from hpo.workers.executor import Executor, Job, keep_salvaged
 
 MAX_LOST_NODES = 16
 _MAX_FAILED_STARTS = 20
 _CLEAN_UP_SECONDS = 20
+_GLIMPSE_SECONDS = 4
 _SCALE_SECONDS = 0.02
 _SPARE_SECONDS = 60.0
 _SPARE_SECONDS_IF_NEEDED = 2.0
@@ -55,11 +57,11 @@ class RayExecutor(Executor):
         self._jobs: dict[WorkerKind, deque[Job]] = defaultdict(deque)
         self._starting: dict[WorkerKind, list[Any]] = defaultdict(list)
         self._idle: dict[WorkerKind, list[Any]] = defaultdict(list)
-        self._busy: dict[WorkerKind, set[Any]] = defaultdict(set)
+        self._busy: dict[WorkerKind, dict[Any, Job]] = defaultdict(dict)
         self._all_wanted_at: dict[WorkerKind, float] = defaultdict(float)
         self._failed_starts: Counter[WorkerKind] = Counter()
-        # By actor: its node with the path of its crash log, and the payload that it used last.
-        self._places: dict[Any, tuple[str, str]] = {}
+        # By actor: its node with the path of its activity file, and the payload that it used last.
+        self._places: dict[Any, tuple[str, Path]] = {}
         self._payloads: dict[Any, Payload] = {}
         say(f"Ray: {cluster.describe(self._nodes)}{' (local)' if local else ''}.")
         self._clean_up()  # after a run that was killed
@@ -121,6 +123,20 @@ class RayExecutor(Executor):
             return
         event()
 
+    def glimpses(self, seconds: float) -> list[tuple[Job, activity.Glimpse]]:
+        jobs, paths, now = {}, defaultdict(list), time.monotonic()
+        for busy in list(self._busy.values()):
+            for actor, job in busy.copy().items():
+                if job.shown and now - job.began > seconds and (place := self._places.get(actor)):
+                    jobs[job.id] = job
+                    paths[place[0]].append(place[1])
+        if self._local:
+            found = [activity.glimpses(own) for own in paths.values()]
+        else:
+            tasks = [_on(node, activity.glimpses, own) for node, own in paths.items()]
+            found = _results(tasks, _GLIMPSE_SECONDS)
+        return [(jobs[seen.job], seen) for seen in chain(*found) if seen.job in jobs]
+
     def busy(self) -> int:
         return sum(map(len, self._busy.values()))
 
@@ -145,9 +161,8 @@ class RayExecutor(Executor):
             return
         nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
         tasks = [_on(node, ray_worker.clean_up, self._run_id) for node in nodes]
-        for task in ray.wait(tasks, num_returns=len(tasks), timeout=_CLEAN_UP_SECONDS)[0]:
-            with suppress(RayError):
-                keep_salvaged(ray.get(task))
+        for salvaged in _results(tasks, _CLEAN_UP_SECONDS):
+            keep_salvaged(salvaged)
 
     def _count(self, kind: WorkerKind) -> int:
         return len(self._starting[kind]) + len(self._idle[kind]) + len(self._busy[kind])
@@ -207,7 +222,7 @@ class RayExecutor(Executor):
             return  # released meanwhile
         self._starting[kind].remove(actor)
         try:
-            node, crash_log, release = future.result()
+            node, path, release = future.result()
         except RayError as error:
             self._kill(actor)
             self._failed_starts[kind] += 1
@@ -217,7 +232,7 @@ class RayExecutor(Executor):
             return
         if release != (own := version("swarm-hpo")):
             raise HpoError(f"a worker has hpo {release}, but the driver has {own}")
-        self._failed_starts[kind], self._places[actor] = 0, (node, crash_log)
+        self._failed_starts[kind], self._places[actor] = 0, (node, path)
         self._idle[kind].append(actor)
         self._dispatch(kind)
 
@@ -226,25 +241,26 @@ class RayExecutor(Executor):
             job, actor = self._jobs[kind].popleft(), self._idle[kind].pop()
             payload = None if self._payloads.get(actor) is job.payload else job.payload
             self._payloads[actor] = job.payload
-            self._busy[kind].add(actor)
+            self._busy[kind][actor], job.began = job, time.monotonic()
             earlier = trial_files.read(job.folder, by_path=self._local) if job.folder else {}
-            reference = actor.run.remote(payload, job.call, job.timeout, str(job.folder), earlier)
-            self._when(reference, self._ended, kind, actor, job, time.monotonic())
+            arguments = job.id, payload, job.call, job.timeout, str(job.folder), earlier
+            self._when(actor.run.remote(*arguments), self._ended, kind, actor)
 
-    def _ended(self, kind: WorkerKind, actor: Any, job: Job, began: float, future: Any) -> None:
-        self._busy[kind].remove(actor)
-        seconds = time.monotonic() - began
+    def _ended(self, kind: WorkerKind, actor: Any, future: Any) -> None:
+        job = self._busy[kind].pop(actor)
+        seconds = time.monotonic() - job.began
         try:
             result, files = future.result()
         except RayTaskError as error:
+            faults.check(str(error.cause))
             ours = isinstance(error.cause, HpoError)
             raise error.cause if ours else HpoError(f"a worker failed:\n{error}") from None
         except RayError:
-            node, crash_log = self._places[actor]
+            node, path = self._places[actor]
             self._kill(actor)
             self._awaited_crash_logs += 1
-            remains = _on(node, ray_worker.after_death, crash_log, self._local)
-            self._when(remains, self._died, job, seconds)
+            remains = _on(node, ray_worker.after_death, path, self._local)
+            self._when(remains, self._died, job, node, seconds)
             return
         self._idle[kind].append(actor)
         self._dispatch(kind)
@@ -252,23 +268,34 @@ class RayExecutor(Executor):
             trial_files.write(job.folder, files)
         job.done(result, seconds)
 
-    def _died(self, job: Job, seconds: float, remains: Any) -> None:
+    def _died(self, job: Job, node: str, seconds: float, remains: Any) -> None:
         """Fail a job whose worker left a traceback. Run it again if that was killed or lost."""
         self._awaited_crash_logs -= 1
         try:
-            text, salvaged = remains.result()
-            keep_salvaged(salvaged)
-            job.kills += 1
+            last_job, text, salvaged = remains.result()
         except RayError:
             text = ""
-            job.lost_nodes += 1
+            job.lost_nodes.add(node)
+            self._forget(node)
+        else:
+            keep_salvaged(salvaged)
+            # A worker may have died while it was idle, which Ray tells only its next job.
+            text = text if last_job == job.id else ""
+            job.kills += last_job == job.id
         if text:
             job.done(Failure.of_crash(text, job.timeout), seconds)
-        elif job.kills >= MAX_KILLS or job.lost_nodes >= MAX_LOST_NODES:
-            job.done(Failure.of_kills(job.kills + job.lost_nodes), seconds)
+        elif job.kills >= MAX_KILLS or len(job.lost_nodes) >= MAX_LOST_NODES:
+            job.done(Failure.of_kills(job.kills + len(job.lost_nodes)), seconds)
         else:
             self._jobs[job.payload.kind].appendleft(job)
             self._dispatch(job.payload.kind)
+
+    def _forget(self, node: str) -> None:
+        """Drop the idle workers of a node that is lost."""
+        for idle in self._idle.values():
+            for actor in [actor for actor in idle if self._places[actor][0] == node]:
+                idle.remove(actor)
+                self._kill(actor)
 
 
 def _on(node: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -276,6 +303,15 @@ def _on(node: str, function: Callable[..., Any], *arguments: Any) -> Any:
     there = NodeAffinitySchedulingStrategy(node, soft=False)
     task: Any = ray.remote(function)
     return task.options(num_cpus=0, scheduling_strategy=there).remote(*arguments)
+
+
+def _results(tasks: list[Any], seconds: float) -> list[Any]:
+    """The results of those tasks that succeed in time."""
+    results = []
+    for task in ray.wait(tasks, num_returns=len(tasks), timeout=seconds)[0] if tasks else ():
+        with suppress(RayError):
+            results.append(ray.get(task))
+    return results
 
 
 def _shown(kind: WorkerKind) -> str:

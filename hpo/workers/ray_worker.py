@@ -15,11 +15,12 @@ from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from hpo import atomic
+from hpo.isolation import processes
 from hpo.isolation.runner import ForkingRunner
 from hpo.isolation.sandbox import salvage
 from hpo.payload import Payload
 from hpo.trial_files import Files
-from hpo.workers import shipping
+from hpo.workers import activity, shipping
 from hpo.workers.executor import scratch_folder
 
 _THREAD_VARIABLES = (
@@ -46,15 +47,17 @@ class Worker:
         # A crash or a time-out leaves its traceback here, where `after_death` finds it.
         self._crash_log = (self._scratch / f"{os.getpid()}.crash").open("w")
         faulthandler.enable(self._crash_log, all_threads=False)
+        self._activity = activity.Activity(self._scratch)
         self._loaded: dict[str, Payload | ForkingRunner] = {}  # the latest to be used comes last
 
-    def hello(self) -> tuple[str, str, str]:
-        """The worker's node, the path of its crash log, and its version of this package."""
+    def hello(self) -> tuple[str, Path, str]:
+        """The worker's node, the path of its activity file, and its version of this package."""
         node = ray.get_runtime_context().get_node_id()
-        return node, self._crash_log.name, version("swarm-hpo")
+        return node, self._activity.path, version("swarm-hpo")
 
     def run(
         self,
+        job: int,
         payload: Payload | None,
         call: Callable[[Payload], Any],
         timeout: float | None,
@@ -62,9 +65,11 @@ class Worker:
         earlier: Files,
     ) -> tuple[Any, Files]:
         """Make a call, and give its result and files. A `payload` of None is the last one."""
+        self._activity.begin(job)
         loaded = self._load(payload) if payload else next(reversed(self._loaded.values()))
         if isinstance(loaded, ForkingRunner):
             loaded.sandbox.begin(folder, earlier)
+            self._activity.begin(job, loaded.sandbox)
             return loaded.run(call, timeout), loaded.sandbox.collect(by_path=self._local)
         if timeout:
             # A watchdog thread in C, so it also ends code that holds the GIL.
@@ -87,13 +92,14 @@ class Worker:
         return loaded
 
     def _open(self, payload: Payload) -> Payload | ForkingRunner:
-        unpacked = shipping.unpack(payload, self._scratch)
+        unpacked = replace(shipping.unpack(payload, self._scratch), activity=self._activity.path)
         if payload.isolated:
             return ForkingRunner(
                 replace(unpacked, data=self._files_of(payload), bundle=None), self._scratch
             )
         if unpacked.folder:
             os.chdir(unpacked.folder)
+            processes.take_children_along()
         sys.argv = sys.argv[:1]  # an objective may parse them
         return replace(unpacked.with_code(), data=ray.get(payload.data))
 
@@ -108,10 +114,10 @@ class Worker:
         return paths
 
 
-def after_death(crash_log: str, local: bool) -> tuple[str, list[tuple[str, Files]]]:
-    """The traceback and the files that a dead worker left. A kill leaves no traceback."""
-    log = Path(crash_log)
-    return log.read_text(errors="replace"), salvage(log.parent, f"{log.stem}-*", local)
+def after_death(path: Path, local: bool) -> tuple[int | None, str, list[tuple[str, Files]]]:
+    """A dead worker's last job, its traceback and its files. A kill leaves no traceback."""
+    seen, crash = activity.glimpse(path), path.with_suffix(".crash").read_text(errors="replace")
+    return seen.job if seen else None, crash, salvage(path.parent, f"{path.stem}-*", local)
 
 
 def clean_up(run_id: str) -> list[tuple[str, Files]]:

@@ -106,7 +106,7 @@ def test_a_retried_trial_finds_what_it_had_saved(project, victim):
     results = project.run(problems=objective(), optimizers="random", budget=1, workers=1)
     assert results.trials.value.tolist() == [7]
     log = results.folder / results.trials.folder[0] / "output.log"
-    assert log.read_text() == "first attempt\n"
+    assert log.read_text().startswith("first attempt\nhpo: this attempt starts with the files")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])

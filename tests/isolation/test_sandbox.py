@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hpo.errors import HpoError
-from hpo.isolation import sandbox as module
+from hpo.isolation import snapshot as module
 from hpo.isolation.sandbox import Sandbox, salvage
 
 NAMES = [
@@ -34,7 +34,8 @@ def make(project):
 
     def make(*shared):
         origin = project.path / "job"
-        box = Sandbox(origin, project.path / "scratch/sandbox-1-key", [origin / s for s in shared])
+        taken = module.Snapshot(origin, project.path / "scratch/key", [origin / s for s in shared])
+        box = Sandbox(taken, project.path / "scratch/sandbox-1-key")
         box.begin("there", {})
         return box
 
@@ -94,7 +95,7 @@ def test_a_file_that_is_too_large_to_copy_is_not_written_through(make, monkeypat
     assert (box.origin / "a.txt").read_text() == (box.folder / "a.txt").read_text() == "a.txt"
     box.begin("there", {})
     os.system(f"echo compiled code > {box.folder}/a.txt")
-    with pytest.raises(HpoError, match=r"a\.txt was written to during a trial"):
+    with pytest.raises(HpoError, match=r"a\.txt changed during the run"):
         box.collect(by_path=False)
 
 
@@ -124,3 +125,21 @@ def test_a_checkpoint_is_copied_whatever_its_size(project, make, monkeypatch):
     box = make()
     os.system(f"echo new > {box.folder}/last.ckpt")
     assert (box.collect(by_path=False)["last.ckpt"], own.read_text()) == (b"new\n", "the user's")
+
+
+def test_a_folder_that_is_too_large_to_copy_is_not_shared_in_silence(make, monkeypatch):
+    monkeypatch.setattr(module, "MAX_ENTRIES", 4)
+    box = make()
+    (box.folder / "data/best.pt").touch()
+    with pytest.raises(HpoError, match="data changed during the run"):
+        box.collect(by_path=False)
+
+
+def test_a_worker_that_starts_late_gets_the_folder_as_the_first_did(project):
+    project.write("job/a.txt", "before")
+    for worker in (1, 2):
+        taken = module.Snapshot.once(project.path / "job", project.path / "scratch/key", [])
+        box = Sandbox(taken, project.path / f"scratch/sandbox-{worker}-key")
+        assert content(box.folder) == {"a.txt": b"before"}
+        project.write("job/a.txt", "edited")
+        project.write("job/b.txt", "added")

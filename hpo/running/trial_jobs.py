@@ -1,0 +1,99 @@
+"""The jobs of one study's trials, and the trials that their results become."""
+
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hpo import trial_files
+from hpo.experiment.problems import TrialProblem
+from hpo.isolation.sandbox import was_restarted
+from hpo.pace import Window
+from hpo.payload import Failure, Payload
+from hpo.records import Study
+from hpo.search.pruning import Pruning
+from hpo.store.folder import Store
+from hpo.store.live import LiveTrial
+from hpo.trial import Trial
+from hpo.usercode.objective import Objective
+from hpo.workers import calls
+from hpo.workers.executor import Job
+
+
+@dataclass
+class TrialJobs:
+    """Makes the jobs of a study. `window` has the trials that a pruner or an objective may use."""
+
+    study: Study
+    problem: TrialProblem
+    payload: Payload
+    store: Store
+    window: Window | None
+    pruning: Pruning | None
+
+    @property
+    def by_run(self) -> bool:
+        """Whether the objective defines the space, and so may use other than the proposed."""
+        return self.problem.space is None and not self.study.reference
+
+    def trial(
+        self, proposal: Trial, earlier: Mapping[int, Trial], done: Callable[[Any, float], None]
+    ) -> Job:
+        # A worker needs the ranges only to tell whether the objective asks for the same.
+        ranges = proposal.distributions if self.by_run else {}
+        number, problem = proposal.number, self.problem
+        trial = Trial(number, problem.arguments(proposal.params), ranges)
+        view = self._view(number, earlier)
+        call = partial(calls.evaluate, trial, self.study.seed, problem.metric, view)
+        shown = partial(LiveTrial, self.study.key, number, proposal.params)
+        return Job(self.payload, call, done, problem.timeout, self.folder(number), shown)
+
+    def final_fit(self, best: Trial, done: Callable[[Any, float], None]) -> Job:
+        call = partial(calls.finish, self.study.seed, self.problem.arguments(best.params))
+        return Job(self.payload, call, done, None, self.folder("final"))
+
+    def result(self, proposal: Trial, result: Trial | Failure, seconds: float) -> Trial:
+        """The trial to store for what a worker gave."""
+        if isinstance(result, Failure):
+            began = time.time() - seconds
+            trial = replace(
+                proposal, state="FAIL", error=result.text, started=began, seconds=seconds
+            )
+        else:
+            trial = result
+        if not self.by_run:
+            trial = replace(trial, params=proposal.params, distributions=proposal.distributions)
+        if folder := self.folder(trial.number):
+            trial = replace(trial, folder=self.store.trial_folder(self.study, trial.number))
+            if trial.error:
+                trial_files.add_to_output(folder, trial.error)
+        return trial
+
+    def folder(self, name: int | str) -> Path | None:
+        relative = self.store.trial_folder(self.study, name)
+        return self.store.folder / relative if self.payload.isolated else None
+
+    def was_restarted(self, name: int | str) -> bool:
+        """Whether a job began among the files of an attempt that was cut short."""
+        return bool((folder := self.folder(name)) and was_restarted(folder))
+
+    def delete_files(self, name: int | str) -> None:
+        if folder := self.folder(name):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _view(self, number: int, earlier: Mapping[int, Trial]) -> calls.StudyView | None:
+        """What a trial may know of its study. None if it needs no Optuna trial."""
+        workload, pruning = self.problem.workload, self.pruning
+        if not (pruning or (isinstance(workload, Objective) and workload.takes_trial)):
+            return None
+        if whole := self.problem.uses_study:
+            assert self.window is not None
+            trials = [earlier[n] for n in range(self.window.visible(number))]
+        else:
+            trials = pruning.peers(number, earlier) if pruning else []
+        name, pruner = f"{self.store.name}-{self.study.key}", pruning and pruning.pruner()
+        direction = self.problem.info.direction
+        return calls.StudyView(name, direction, self.by_run, pruner, trials, whole)
