@@ -49,6 +49,8 @@ class Payload:
     """Why each of the user's paths that is not in the bundle stayed at home."""
     bundle: Any = None
     """The user's files, for a worker that does not share the driver's disk."""
+    activity: Path | None = None
+    """On a worker, the file from which the driver learns what a running trial has reported."""
     imported: Any = None
     """On a worker, the function or class that `source` names."""
 
