@@ -3,7 +3,7 @@
 import errno
 from pathlib import Path
 
-from filelock import AcquireReturnProxy, FileLock, SoftFileLease, Timeout
+from filelock import AcquireReturnProxy, FileLock, SoftFileLease
 
 # NFS without its lock service, and Lustre or an SMB share that is mounted without locks.
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
@@ -18,8 +18,6 @@ def acquire(path: Path, timeout: float, outwait_lease: bool = True) -> AcquireRe
     """
     try:
         return FileLock(path, fallback_to_soft=False).acquire(timeout=timeout)
-    except Timeout:
-        raise
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise

@@ -9,9 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
-from hpo import atomic, passwords
+from hpo import atomic, locks, passwords
 from hpo.errors import HpoError, InputError, at
 from hpo.records import ProblemInfo, Record, Study
 from hpo.store import manifest, study_files, urls
@@ -97,8 +95,8 @@ class Store:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             # The wait outlasts the moment for which `is_running` takes the lock.
-            lock = FileLock(self.folder / ".lock").acquire(timeout=0.3)
-        except Timeout:
+            lock = locks.acquire(self.folder / ".lock", timeout=0.3)
+        except TimeoutError:
             raise HpoError(
                 f"another driver is running in {self.folder}. Watch it with `hpo status`, "
                 "or choose another --name"
@@ -115,9 +113,9 @@ class Store:
 
     def is_running(self) -> bool:
         try:
-            with FileLock(self.folder / ".lock", timeout=0.05):
+            with locks.acquire(self.folder / ".lock", timeout=0.05, outwait_lease=False):
                 return False
-        except Timeout:
+        except TimeoutError:
             return True
 
     def _check_storage(self) -> None:

@@ -34,12 +34,12 @@ def write(folder: Path, trials: Iterable[LiveTrial]) -> None:
     for trial in content:
         trial.update(params=passwords.blank(trial["params"]))
         trial.update(output=passwords.conceal(trial["output"]))
-    atomic.write(folder / LIVE, json.dumps(content))
+    atomic.write(folder / LIVE, json.dumps(content), mode=0o600)  # it holds trials' output
 
 
 def read(folder: Path) -> list[LiveTrial]:
     """The running trials. A driver that was killed leaves its last ones behind."""
     try:
         return [LiveTrial(**trial) for trial in json.loads((folder / LIVE).read_bytes())]
-    except (FileNotFoundError, ValueError, TypeError):  # the next write replaces a damaged file
+    except (OSError, ValueError, TypeError):  # the next write replaces a damaged file
         return []

@@ -205,7 +205,7 @@ class RayExecutor(Executor):
                 self._say(f"No node has {_shown(kind)} any more. Waiting for one to join.")
 
     def _start(self, kind: WorkerKind, payload: Payload) -> None:
-        home = str(Path.home()) if self._local else None
+        home = os.path.expanduser("~") if self._local else None
         options = self._actor_class.options(num_cpus=payload.cpus, num_gpus=payload.gpus)
         actor: Any = options.remote(payload.threads, bool(payload.gpus), self._run_id, home)
         self._starting[kind].append(actor)
