@@ -35,9 +35,10 @@ class Grid(Method):
         if self.points is not None:
             whole("points", self.points, 2, 1_000_000)
 
-    def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> None:
+    def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> str | None:
         if space is None:
             raise InputError("a grid needs a `space`, since it is laid out before any trial")
+        return super().check(budget, space, benchmark)
 
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
         return ListedSearch(self._cells(history, budget, seed), history, budget), Window(budget)

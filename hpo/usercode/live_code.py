@@ -52,16 +52,25 @@ def hashes(function: Any, folder: Path) -> dict[str, str]:
 
 def files(function: Any, folder: Path) -> tuple[Path, ...]:
     """The user's files that it imports, also within its own body."""
-    sources = [
-        _source(part, folder) for part in _parts(function, {}) if isinstance(part, ModuleType)
-    ]
+    sources: list[Source | None] = []
     for part in _parts(function, {}):
-        for step in dis.get_instructions(part) if isinstance(part, CodeType) else ():
-            if step.opname == "IMPORT_NAME":
-                stem = folder / step.argval.replace(".", "/")
-                places = filter(Path.is_file, (stem / "__init__.py", Path(f"{stem}.py")))
-                sources += [Source(step.argval, "", file, folder) for file in places]
+        if isinstance(part, ModuleType):
+            sources.append(_source(part, folder))
+        for name in _imported_by(part) if isinstance(part, CodeType) else ():
+            stem = folder / name.replace(".", "/")
+            places = filter(Path.is_file, (stem / "__init__.py", Path(f"{stem}.py")))
+            sources += [Source(name, "", file, folder) for file in places]
     return tuple(file for source in sources for file in fingerprint.code_files(source))
+
+
+def _imported_by(code: CodeType) -> Iterator[str]:
+    """The names in its import statements that may be modules."""
+    module = ""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME" and (module := step.argval):
+            yield module
+        elif step.opname == "IMPORT_FROM" and module:
+            yield f"{module}.{step.argval}"
 
 
 def publish(function: Any) -> None:
