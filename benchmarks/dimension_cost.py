@@ -22,8 +22,10 @@ from hpo.search.catalog import method
 from hpo.search.names import METAHEURISTICS
 
 USUAL = [
-    "cmaes:60:100,300,1000",
-    "gp:20:10,100,300",
+    "cmaes:60:100,300,500",
+    "cmaes(use_separable_cma=true):60:1000",
+    "gp:60:300",
+    "gp:14:1000,2000",
     "tpe:40:100,1000",
     "auto:60:100,1000,10000",
     *(f"{name}:60:10000" for name in ("random", "qmc", "grid", *METAHEURISTICS)),

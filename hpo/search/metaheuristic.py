@@ -10,6 +10,7 @@ from hpo.optimizers.guided import Auto, Guided, for_budget
 from hpo.optimizers.stepper import widest_batch
 from hpo.pace import Batch, Pace, Window
 from hpo.records import Trace
+from hpo.search import cost
 from hpo.search.array_loop import minimize
 from hpo.search.base import Search
 from hpo.search.guided import GuidedSearch
@@ -42,8 +43,10 @@ class Metaheuristic(Method):
             return min(optimizer.parallel, budget)
         return widest_batch(optimizer, dim or USUAL_DIM, budget)
 
-    def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> None:
-        for_budget(self.optimizer, budget)
+    def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> str | None:
+        if isinstance(for_budget(self.optimizer, budget), Guided):
+            return cost.GUIDED.check(budget, len(space) if space else USUAL_DIM)
+        return super().check(budget, space, benchmark)
 
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
         optimizer = for_budget(self.optimizer, budget)

@@ -7,6 +7,7 @@ from hpo.benchmarks.suite import Benchmark
 from hpo.history import History
 from hpo.pace import Pace
 from hpo.records import Trace
+from hpo.search import cost
 from hpo.search.base import Search
 from hpo.search.solve import solve_by_trials
 from hpo.settings import default_settings, values
@@ -37,8 +38,9 @@ class Method(ABC):
         return budget
 
     def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> str | None:
-        """Raise InputError if such a study cannot run. Return a warning if it would take long."""
-        return None
+        """Raise InputError if such a study cannot run. Return a warning if it would be costly."""
+        in_batches = benchmark is not None and benchmark.function is not None
+        return None if in_batches else cost.TRIAL_BY_TRIAL.check(budget, len(space or ()))
 
     @abstractmethod
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:

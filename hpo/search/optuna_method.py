@@ -1,7 +1,7 @@
 """Any Optuna sampler as a method of an experiment."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,30 +14,12 @@ from hpo.errors import InputError
 from hpo.history import History
 from hpo.optimizers.base import USUAL_DIM
 from hpo.pace import DEFAULT_PARALLEL, Batch, Pace, Window
-from hpo.search import optuna_settings
+from hpo.search import cost, optuna_settings
 from hpo.search.base import Search
 from hpo.search.method import Method
 from hpo.search.optuna_search import CmaEsSearch, OptunaSearch, default_popsize, quiet
 from hpo.trial import Space
 from hpo.usercode.loading import Source
-
-# Roughly the CPU seconds that a sampler spends on a study of n trials in d dimensions, and why.
-# Fitted to single asks after up to 8,000 trials (GP: 1,000). The last entry is CMA-ES's.
-_COSTS: dict[type, tuple[Callable[[int, int], float], str]] = {
-    GPSampler: (
-        lambda n, d: 0.1 * n + 5e-6 * n**3 / 3,
-        "fits a Gaussian process to all earlier trials for each new one",
-    ),
-    TPESampler: (
-        lambda n, d: (4e-6 + 8e-7 * d) * n**2 / 2,
-        "models all earlier trials for each new one",
-    ),
-    BaseSampler: (
-        lambda n, d: 1e-3 * n + 7e-7 * n**2 / 2,
-        "runs in an Optuna study, which holds every trial and is read for each new one",
-    ),
-}
-HOUR = 3600
 
 
 @dataclass
@@ -82,15 +64,14 @@ class OptunaMethod(Method):
         only_choices = space and all(isinstance(d, CategoricalDistribution) for d in searched)
         if issubclass(self.sampler, CmaEsSampler) and only_choices:
             raise InputError("CMA-ES searches numbers only, and this space has none")
-        cost, why = next(_COSTS[kind] for kind in self.sampler.__mro__ if kind in _COSTS)
-        hours = cost(budget, len(space) if space else USUAL_DIM) / HOUR
-        if hours < 1:
-            return None
-        duration = f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:,.0f} days"
-        return (
-            f"at {budget:,} evaluations the sampler alone may take {duration} per study, since "
-            f"{self.sampler.__name__} {why}. Consider a smaller budget, or another optimizer"
-        )
+        if issubclass(self.sampler, CmaEsSampler):
+            separable = self.given.get("use_separable_cma")
+            numbers = sum(not isinstance(d, CategoricalDistribution) for d in searched)
+            own = cost.SEPARABLE_CMA_ES if separable else cost.CMA_ES
+            return own.check(budget, numbers or USUAL_DIM)
+        kinds = {GPSampler: cost.GP, TPESampler: cost.TPE, BaseSampler: cost.ANY_SAMPLER}
+        own = next(own for kind, own in kinds.items() if issubclass(self.sampler, kind))
+        return own.check(budget, len(searched) or USUAL_DIM)
 
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
         settings, sampler = self.settings(budget, None), self._construct(seed)

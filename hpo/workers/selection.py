@@ -88,6 +88,7 @@ class _Walk:
     def __init__(self, places: Sequence[Path]) -> None:
         self._places = [place.resolve() for place in places]
         self._selection, self._size, self._ignored = Selection(), 0, GitIgnore()
+        self._walked: set[Path] = set()
 
     def send(self, file: Path) -> None:
         sent = self._selection.sent
@@ -104,7 +105,10 @@ class _Walk:
         """Send a file, or what may go of a folder."""
         if place.is_file():
             self.send(place)
-        elif place.is_dir() and (real := place.resolve()) not in above:  # or links form a circle
+        elif (real := place.resolve()) in above:  # links that form a circle
+            self._selection.held_back[place] = LINK
+        elif place.is_dir():
+            self._walked.add(place)
             for name in sorted(os.listdir(place)):
                 if reason := self._reason(real / name, with_ignored):
                     self._selection.held_back[place / name] = reason
@@ -114,7 +118,7 @@ class _Walk:
     def finish(self, folders: Sequence[Path]) -> Selection:
         """The selection, with a reason for all else that lies in the `folders`."""
         sent, reasons = self._selection.sent, self._selection.held_back
-        entered = {*folders, *(folder for file in sent for folder in file.parents)}
+        entered = {*folders, *self._walked, *(folder for file in sent for folder in file.parents)}
         held_back = {p: why for p, why in reasons.items() if p not in sent and p not in entered}
         for folder in sorted(entered):
             if any(map(folder.is_relative_to, folders)):
@@ -137,6 +141,8 @@ class _Walk:
             return FOREIGN
         if path.is_file() and _is_key(path):
             return KEY
+        if path.is_dir() and not os.listdir(path):  # git knows nothing of empty folders
+            return None
         return IGNORED if not with_ignored and path in self._ignored else None
 
     def _reason_for_link(self, link: Path, with_ignored: bool) -> str | None:

@@ -216,5 +216,7 @@ def test_a_folder_that_stored_the_password_is_continued_and_cleansed(
     said = capsys.readouterr().out
     assert "it has been taken out" in said
     assert "Already finished: 4 studies.\nContinuing from 4 stored trials" in said
-    assert new.trials.query("seed == 0").value.dropna().tolist() == old.trials.value.dropna().tolist()
+    assert (
+        new.trials.query("seed == 0").value.dropna().tolist() == old.trials.value.dropna().tolist()
+    )
     assert holding(project.path, ":SEK") == ["e.yaml"]
