@@ -6,9 +6,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
-
-F = TypeVar("F", bound=Callable[..., object])
+from typing import Any
 
 
 def folder() -> Path:
@@ -25,11 +23,11 @@ def folder() -> Path:
     return _temporary()
 
 
-def njit(**options: Any) -> Callable[[F], F]:
+def njit(**options: Any) -> Callable[[Any], Any]:
     """numba's `njit` with a cache on disk. That alone raises where it cannot write one."""
     import numba
 
-    def compile_later(function: F) -> F:
+    def compile_later(function: Any) -> Any:
         with suppress(RuntimeError):
             return numba.njit(function, cache=True, **options)
         with suppress(RuntimeError, OSError):

@@ -1,16 +1,19 @@
 """A lock on a file in the results, which may lie on a network disk."""
 
 import errno
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import AcquireReturnProxy, FileLock, SoftFileLease
+from filelock import FileLock, SoftFileLease
 
 # NFS without its lock service, and Lustre or an SMB share that is mounted without locks.
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 LEASE_SECONDS = 30.0
 
 
-def acquire(path: Path, timeout: float, outwait_lease: bool = True) -> AcquireReturnProxy:
+def acquire(
+    path: Path, timeout: float, outwait_lease: bool = True
+) -> AbstractContextManager[object]:
     """Take a lock, to be used in a `with`. Raises TimeoutError if another process keeps it.
 
     The system frees a lock when its holder dies. On a disk without locks it is a lease that its

@@ -26,6 +26,7 @@ _IN_QUERY = re.compile(
     r"""
     (?P<before> [?&;] (?:[\w-]{0,40} (?:password|passwd|pwd|token|secret|api[_-]?key|signature)
                          | sig) = )
+    (?! \*\*\*[)\]}',.:] )  # blanked before, and now within a sentence
     (?P<password> (?:(?!;\w+=) [^&"])+ (?<![)\]}',;\\]) )  # what closes a label is no part of it
     (?P<after>)
     """,

@@ -181,7 +181,7 @@ def as_choice(value: Any, objects: dict[str, Any]) -> Any:
         raise InputError(f"a value is a number, text, true, false or null; got {value!r}")
     if isinstance(value, str) and re.fullmatch(r"-?\d+,\d+|.*\b(low|high):.*", value):
         raise InputError(f"{value!r} would be text. Use a decimal point, and a space after a colon")
-    return value if passwords.blank(value) == value else _standing_for(value, value, objects)
+    return value if passwords.blank(value) == value else _standing_for(value, str(value), objects)
 
 
 def _standing_for(value: Any, text: str, objects: dict[str, Any]) -> str:

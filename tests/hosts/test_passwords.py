@@ -122,6 +122,7 @@ def test_a_password_in_the_query_is_blanked(text):
         "curl http://host:{port}/ --mail me@corp.org",
         "curl http://host:80 --mail me@corp.org",
         "https://host/?max_tokens=5&design=a",
+        "W(db=https://host/?token=***): 3 rows",
     ],
 )
 def test_what_tells_two_set_ups_apart_is_kept(text):
