@@ -54,6 +54,7 @@ available_node_types:
       InstanceType: g5.2xlarge
 
 initialization_commands: ["mkdir -p /home/ubuntu/work"]
+# There are no file_mounts: they copy whole folders, with any keys in them, to every node.
 # Left out, these two would take Ray's defaults, which install packages over the image's.
 setup_commands: []
 head_setup_commands: []

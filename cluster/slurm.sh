@@ -19,8 +19,9 @@ hpo run "$@" --dry-run >/dev/null
 # The job's own token reaches the nodes in the environment, never in a file or a command line.
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
-# Short, because it holds sockets.
-export RAY_TMPDIR=/tmp/ray-$SLURM_JOB_ID
+# Short, because it holds sockets. Each node makes it private, as Ray opens its logs to everyone.
+RAY_TMPDIR=$(mktemp -d /tmp/ray-XXXXXXXX)
+export RAY_TMPDIR
 head=$(getent ahostsv4 "$SLURMD_NODENAME" | awk 'NR == 1 {print $1}')
 
 # Only this job's processes: `ray stop` would end every Ray of yours on the node.
@@ -44,7 +45,8 @@ if ((others = SLURM_JOB_NUM_NODES - 1)); then
   # shellcheck disable=SC2016  # each node fills in its own count
   srun --nodes="$others" --ntasks="$others" --exclude="$SLURMD_NODENAME" --whole --export=ALL \
     --no-kill --kill-on-bad-exit=0 --wait=0 --cpu-bind=none \
-    bash -c 'exec ray start --block --address="$0" --num-cpus="$SLURM_CPUS_ON_NODE"' "$head:6379" \
+    bash -c 'mkdir -p "$RAY_TMPDIR" && chmod 700 "$RAY_TMPDIR" &&
+      exec ray start --block --address="$0" --num-cpus="$SLURM_CPUS_ON_NODE"' "$head:6379" \
     >/dev/null &
   # The driver looks for GPUs once, as it starts.
   wait_for_nodes "$SLURM_JOB_NUM_NODES"

@@ -1,5 +1,6 @@
 import configparser
 import re
+import runpy
 import shlex
 import subprocess
 import tomllib
@@ -76,11 +77,31 @@ def test_mlflow_uses_databases_that_the_compose_file_creates():
         assert statement in (CLUSTER / "servers" / "databases.sql").read_text()
 
 
-def test_the_build_context_holds_what_the_package_needs():
-    kept = set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
-    folders = PROJECT["tool"]["setuptools"]["package-dir"].values()
-    assert {*folders, PROJECT["project"]["readme"], "pyproject.toml"} <= kept
-    assert all((ROOT / name).exists() for name in kept)
+def test_the_build_context_holds_what_the_package_needs_and_nothing_else(project):
+    from docker.utils.build import exclude_paths  # comes with MLflow
+
+    needed = {PROJECT["project"]["readme"], "pyproject.toml", "constraints.txt", "LICENSE"}
+    kinds = ["*.py", *PROJECT["tool"]["setuptools"]["package-data"]["*"]]
+    for folder in PROJECT["tool"]["setuptools"]["package-dir"].values():
+        needed |= {str(f.relative_to(ROOT)) for kind in kinds for f in (ROOT / folder).rglob(kind)}
+    stray = [".env", "results/e/experiment.json", "hpo/id_rsa", "workloads/data/patients.csv"]
+    for name in [*needed, *stray]:
+        project.write(name, "")
+    lines = (ROOT / ".dockerignore").read_text().splitlines()
+    kept = exclude_paths(str(project.path), [line for line in lines if not line.startswith("#")])
+    assert {name for name in kept if Path(name).is_file()} == needed
+
+
+def test_a_submitted_job_takes_its_code_and_named_data_but_no_secret(project):
+    project.write(".gitignore", "*.csv\nlocal.py\nrig/")
+    project.write("train.py", "import local")
+    for name in ("local.py", "notes.txt", "listed.csv", "other.csv", "rig/a.csv", "id_rsa", ".env"):
+        project.write(name, "")
+    problems = "{objective: train.py:loss, files: listed.csv}, {workload: tabular, data: rig}"
+    file = project.write("e.yaml", f"problems: [{problems}, {{workload: tabular, data: /head}}]")
+    sent = runpy.run_path(str(CLUSTER / "submit.py"))["needed"](file).sent
+    expected = {"e.yaml", "train.py", "local.py", "notes.txt", "listed.csv", "rig/a.csv"}
+    assert {str(path.relative_to(project.path)) for path in sent} == expected
 
 
 def test_the_slurm_script_parses():
@@ -92,7 +113,7 @@ def commands():
     guide = (ROOT / "docs" / "clusters.md").read_text().replace("\\\n", " ")
     blocks = "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL))
     text = blocks + load("kuberay-job.yaml")[0]["spec"]["entrypoint"]
-    return re.findall(r"(?:hpo run|slurm\.sh) ([^#\n]*)", text)
+    return re.findall(r"(?:hpo run|slurm\.sh|submit\.py) ([^#\n]*)", text)
 
 
 def test_the_commands_shown_are_ones_that_hpo_run_takes():
