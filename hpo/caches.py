@@ -13,14 +13,16 @@ def folder() -> Path:
     """HPO_CACHE, or the user's cache folder, or a temporary one if that cannot be written."""
     if chosen := os.environ.get("HPO_CACHE"):
         return Path(chosen).expanduser()
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "swarm-hpo")
-    # A user without a name, as in some containers, has no home for ~ to stand for.
-    if usual.is_absolute():
+    usual = _in_home("XDG_CACHE_HOME", ".cache") / "swarm-hpo"
+    return usual if _can_be_written(usual) else _temporary()
+
+
+def place_matplotlib() -> None:
+    """Give Matplotlib a folder if it has none. It would warn, and list the fonts at every start."""
+    usual = _in_home("XDG_CACHE_HOME", ".cache"), _in_home("XDG_CONFIG_HOME", ".config")
+    if not all(_can_be_written(place / "matplotlib") for place in usual):
         with suppress(OSError):
-            usual.mkdir(parents=True, exist_ok=True)
-        if os.access(usual, os.W_OK):
-            return usual
-    return _temporary()
+            os.environ.setdefault("MPLCONFIGDIR", str(folder() / "matplotlib"))
 
 
 def njit(**options: Any) -> Callable[[Any], Any]:
@@ -37,6 +39,18 @@ def njit(**options: Any) -> Callable[[Any], Any]:
         return numba.njit(function, **options)
 
     return compile_later
+
+
+def _in_home(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or os.path.expanduser(f"~/{default}"))
+
+
+def _can_be_written(path: Path) -> bool:
+    """Whether this is a folder to write in, or could be made one."""
+    if not path.is_absolute():  # a user without a name, as in some containers, has no ~
+        return False
+    nearest = next(filter(os.path.exists, (path, *path.parents)))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
 
 
 def _temporary() -> Path:

@@ -15,7 +15,7 @@ BLANK = "***"
 _IN_AUTHORITY = re.compile(
     r"""
     (?P<before> ://[^\s:/\[]*: )
-    (?! (?:\d{1,5} | \{\w+\} | \$\w+) (?:[/\s"] | [?;]\w+=) )  # a port, and an @ further on
+    (?! (?:\d{1,5} | \{\w+\} | \$\w+) (?:[/\s"] | [?;]\w+= | ,[\w.-]+:) )  # a port, and an @ later
     (?P<password> (?:[^\s@]{1,4096} | [^\n@/"']{1,256}) (?:@[^\s@/?"]*)* )
     (?P<after> @ )
     """,

@@ -94,6 +94,15 @@ def test_compiled_code_is_cached_privately_without_a_home(no_home, project):
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
+def test_matplotlib_gets_a_folder_only_without_a_home(no_home, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"HOME": str(no_home)})
+    caches.place_matplotlib()
+    assert "MPLCONFIGDIR" not in os.environ
+    os.environ["HOME"] = os.devnull
+    caches.place_matplotlib()
+    assert os.environ["MPLCONFIGDIR"] == str(no_home / f"swarm-hpo-{os.getuid()}/matplotlib")
+
+
 def test_a_temporary_cache_that_others_can_write_is_not_used(no_home):
     shared = caches.folder()
     shared.chmod(0o777)

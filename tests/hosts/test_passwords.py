@@ -117,6 +117,7 @@ def test_a_password_in_the_query_is_blanked(text):
     [
         "http://host:8080/users/@me",
         "http://host:8080?mail=me@corp.org",
+        "mongodb://one:27017,two:27017/db?app=a@b",
         "http://[::1]:80/a@b",
         "ssh://git@host:22/a@b",
         "curl http://host:{port}/ --mail me@corp.org",
