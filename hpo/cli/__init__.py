@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from hpo import caches
 from hpo.errors import HpoError, InputError, unknown
 from hpo.lazy import collect_seldom
 
@@ -39,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     collect_seldom()
+    caches.place_matplotlib()
     # Slurm and Kubernetes end a job this way, and it deserves the same tidy stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
