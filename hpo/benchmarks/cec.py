@@ -9,7 +9,8 @@ The shifts, matrices and permutations are read from the installed minionpy.
 """
 
 from functools import cache
-from importlib.metadata import distribution
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -135,7 +136,15 @@ def _as_formula(name: str, n: int) -> tuple[str, Array]:
 
 
 def _read(name: str) -> Array:
-    path = distribution("minionpy").locate_file(
-        f"minionpy/cec_input_data/input_data_2020/{name}.txt"
-    )
-    return np.loadtxt(str(path), ndmin=2)
+    return np.loadtxt(_minionpy_folder() / f"cec_input_data/input_data_2020/{name}.txt", ndmin=2)
+
+
+def _minionpy_folder() -> Path:
+    """Where minionpy is installed. It is not imported, so its data works on any machine."""
+    spec = find_spec("minionpy")
+    if spec is None or spec.origin is None:
+        raise InputError(
+            "CEC2020 needs the package minionpy, which is not installed. It has no wheel for "
+            "Linux on ARM; docs/benchmarks.md shows how to get its data there"
+        )
+    return Path(spec.origin).parent

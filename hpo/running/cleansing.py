@@ -117,7 +117,7 @@ def _in_table(path: Path, replacements: Replacements) -> None:
 
 
 def _in_storage(url: str, experiment: str, replacements: Replacements) -> None:
-    """Optuna has no call that changes a finished trial. Other experiments' rows stay as they are."""
+    """Optuna has no call that changes a finished trial. Other experiments' rows are left."""
     prefix = {"prefix": f"{experiment}/", "length": len(experiment) + 1}
     values = [prefix | {"old": old, "new": new} for old, new in replacements.items()]
     engine = sqlalchemy.create_engine(url)

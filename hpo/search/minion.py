@@ -1,7 +1,7 @@
 """minionpy's C++ versions of CEC competition winners, run on our CEC2020 functions."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,14 +29,13 @@ class Minion(Method):
     def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> None:
         if benchmark is None or benchmark.function is None:
             raise self._refusal()
+        self._class()
 
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
         raise self._refusal()
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
-        import minionpy
-
-        algorithm = getattr(minionpy, self.algorithm)
+        algorithm = self._class()
         bounds = [(low, high) for low, high in benchmark.bounds.tolist()]
         meter = Meter(benchmark, budget, keep_all)
 
@@ -56,6 +55,16 @@ class Minion(Method):
                 if not meter.done:
                     raise
         return meter.trace()
+
+    def _class(self) -> Any:
+        try:
+            import minionpy
+        except ImportError as error:
+            raise InputError(
+                f"{self.name} needs the package minionpy, which has no wheel for Linux on ARM "
+                f"({error}). The nearest optimizer is lshade"
+            ) from None
+        return getattr(minionpy, self.algorithm)
 
     def _refusal(self) -> InputError:
         return InputError(
