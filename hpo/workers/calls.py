@@ -69,11 +69,8 @@ def evaluate(
         result = {"state": "COMPLETE", "values": (value,), "attrs": storable(others)}
     except (Exception, SystemExit) as error:
         pruned = "optuna" in sys.modules and isinstance(error, sys.modules["optuna"].TrialPruned)
-        result = (
-            {"state": "PRUNED"}
-            if pruned
-            else {"state": "FAIL", "error": _failure(error, payload).text}
-        )
+        text = None if pruned else _failure(error, payload).text
+        result = {"state": "PRUNED" if pruned else "FAIL", "error": text}
     ended = time.time()
     trial = replace(trial, started=started, seconds=ended - started, reports=reports, **result)
     touched = reads.WATCH.take(payload.key, payload.folder, started, ended)
@@ -138,6 +135,6 @@ def _context(seed: int, payload: Payload) -> Context:
 def _failure(error: BaseException, payload: Payload) -> Failure:
     if isinstance(error, BdbQuit):  # quitting the debugger is no fault of the parameters
         raise HpoError("the debugger was quit. Run the same command to continue") from None
-    text = Failure.of(error).text
-    faults.check(text, Path(), Path(tempfile.gettempdir()))
-    return Failure(held_back.explain(text, payload.held_back))
+    failure = Failure.of(error)
+    faults.check(failure.text, Path(), Path(tempfile.gettempdir()))
+    return Failure(held_back.explain(failure.text, payload.held_back))
