@@ -1,8 +1,4 @@
-"""Between a search space and the cube [-1, 1]^D, with one coordinate per parameter.
-
-A parameter is laid out evenly, after any logarithm. A discrete one reaches half a step past its
-ends, so that they are as likely as the rest. Choices lie like the integers 0, 1, ... in order.
-"""
+"""Between a search space and the cube [-1, 1]^D, with one coordinate per parameter."""
 
 import math
 from functools import cached_property
@@ -10,20 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 
+from hpo.coordinates import ends_of, scaled, span_of, value_at
 from hpo.optimizers.box import to_bounds, to_cube
 from hpo.optimizers.guide import Domain
 from hpo.optimizers.kernels import Array
 from hpo.trial import Space
 from hpo.workload import Params
-
-Numeric = FloatDistribution | IntDistribution
 
 
 class Cube:
@@ -31,9 +21,9 @@ class Cube:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self._spans = [_span(distribution) for distribution in space.values()]
+        self._spans = [span_of(distribution) for distribution in space.values()]
         self.grid = [2 * s.step / (s.high - s.low + s.step) if s.step else 0.0 for s in self._spans]
-        self._ends = [_ends(span) for span in self._spans]
+        self._ends = [ends_of(span) for span in self._spans]
         self._low, self._high = np.reshape(self._ends, (-1, 2)).T.copy()
 
     @property
@@ -67,67 +57,35 @@ class Cube:
         """The parameters at each row of `x`."""
         layout = self.space.values(), self._spans, self._ends
         return [
-            dict(zip(self.space, map(_value, *layout, positions), strict=True))
+            dict(zip(self.space, map(value_at, *layout, positions), strict=True))
             for positions in to_bounds(x, self._low, self._high).tolist()
         ]
 
 
 def decode(distribution: BaseDistribution, coordinate: float) -> Any:
     """The value of one parameter at a coordinate."""
-    span = _span(distribution)
-    low, high = ends = _ends(span)
+    span = span_of(distribution)
+    low, high = ends = ends_of(span)
     position = to_bounds(np.array([[coordinate]]), np.array([low]), np.array([high])).item()
-    return _value(distribution, span, ends, position)
+    return value_at(distribution, span, ends, position)
 
 
 def encode(distribution: BaseDistribution, value: Any) -> float:
     """The coordinate of one parameter's value, or NaN if the parameter cannot take it."""
-    span = _span(distribution)
+    span = span_of(distribution)
     try:
-        position = _scaled(span, distribution.to_internal_repr(value))
+        position = scaled(span, distribution.to_internal_repr(value))
     except ValueError:  # not one of the choices, or not a number that the scale can hold
         return math.nan
-    return to_cube(np.array(position), *map(np.array, _ends(span))).item()
+    return to_cube(np.array(position), *map(np.array, ends_of(span))).item()
 
 
 def transfer(value: Any, source: BaseDistribution, target: BaseDistribution) -> Any:
     """The value that lies in the range `target` where `value` lies in `source`."""
     if source == target:
         return value
-    low, high = _ends(span := _span(source))
-    position = _scaled(span, source.to_internal_repr(value))
+    low, high = ends_of(span := span_of(source))
+    position = scaled(span, source.to_internal_repr(value))
     share = (position - low) / (high - low) if high > low else 0.5
-    low, high = ends = _ends(span := _span(target))
-    return _value(target, span, ends, low + share * (high - low))
-
-
-def _span(distribution: BaseDistribution) -> Numeric:
-    """The numbers that stand for a parameter's values."""
-    if isinstance(distribution, CategoricalDistribution):
-        return IntDistribution(0, len(distribution.choices) - 1)
-    assert isinstance(distribution, Numeric)
-    return distribution
-
-
-def _ends(span: Numeric) -> tuple[float, float]:
-    """The positions that the coordinates -1 and 1 stand for."""
-    margin = (span.step or 0) / 2
-    return _scaled(span, span.low - margin), _scaled(span, span.high + margin)
-
-
-def _scaled(span: Numeric, number: float) -> float:
-    return math.log(number) if span.log else float(number)
-
-
-def _value(
-    distribution: BaseDistribution, span: Numeric, ends: tuple[float, float], position: float
-) -> Any:
-    """A parameter's value at a position between its `ends`."""
-    if position <= ends[0] or position >= ends[1]:
-        number = span.low if position <= ends[0] else span.high
-    else:
-        number = math.exp(position) if span.log else position
-        if span.step:
-            number = span.low + math.floor((number - span.low) / span.step + 0.5) * span.step
-        number = min(max(number, span.low), span.high)
-    return number if span is distribution else distribution.to_external_repr(number)
+    low, high = ends = ends_of(span := span_of(target))
+    return value_at(target, span, ends, low + share * (high - low))
