@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpo.goal import Goal
+from hpo.trial import Space
 from hpo.workload import Direction
 
 Columns = dict[str, NDArray[Any]]
@@ -49,6 +50,8 @@ class Trace:
     """
     populations: list[Snapshot] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
+    space: Space = field(default_factory=dict)
+    """The parameter of each coordinate of the populations. Release 0.1.0 did not store it."""
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,11 @@ class Benchmark(ABC):
         """The value of `function` below which a study stops early."""
         return -math.inf
 
+    @property
+    def shown_space(self) -> Space:
+        """`space` with the values that `shown` gives, in the same order."""
+        return self.space
+
     def shown(self, params: Params) -> Params:
         """A point of `space` as results show it. A table searches positions and shows values."""
         return params

@@ -88,6 +88,10 @@ class TuningTable(Benchmark):
         ]
         return float(self.values[tuple(cell)])
 
+    @property
+    def shown_space(self) -> dict[str, BaseDistribution]:
+        return {name: CategoricalDistribution(grid) for name, grid in _grids(self.suite).items()}
+
     def shown(self, params: Params) -> Params:
         return {
             name: params[name] if _is_text(grid) else grid[params[name]]

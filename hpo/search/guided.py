@@ -44,6 +44,7 @@ class GuidedSearch(Search):
             self._catch_up()
             x, ends = np.nan_to_num(self._x), range(GENERATION, len(self._x) + 1, GENERATION)
             trace.populations = [population(x[:end], self.losses[:end]) for end in ends]
+            trace.space = self._cube.space
         trace.counts.iterations = max(len(trace.populations) - 1, 0)
         return trace
 

@@ -64,8 +64,9 @@ class Metaheuristic(Method):
             target=benchmark.target(budget),
             keep="all" if keep_all else "auto",
         )
-        trials = batch_columns(benchmark.space, result.numbers, result.x, result.values)
-        return Trace(trials, result.populations, result.counts)
+        space = benchmark.space
+        trials = batch_columns(space, result.numbers, result.x, result.values)
+        return Trace(trials, result.populations, result.counts, space)
 
     def _algorithm(self, budget: int) -> Optimizer:
         """The algorithm that runs at this budget, without any guidance around it."""

@@ -35,7 +35,7 @@ def solve_by_trials(search: Search, pace: Pace, benchmark: Benchmark, keep_all: 
         search.tell(trial)
         shown.append(replace(trial, params=benchmark.shown(trial.params)))
     trace = search.trace()
-    trace.trials = tabulate(shown).trials
+    trace.trials, trace.space = tabulate(shown).trials, benchmark.shown_space
     if keep_all or search.budget <= KEEP_ALL_UP_TO:
         return trace
 

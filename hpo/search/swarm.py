@@ -43,7 +43,7 @@ class SwarmSearch(Search):
         trace = super().trace()
         if self.history.settled == self.budget:
             self._catch_up(self.budget)
-        trace.populations = list(self._populations)
+        trace.populations, trace.space = list(self._populations), self._cube.space
         trace.counts.iterations = self._stepper.iterations
         return trace
 

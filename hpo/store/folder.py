@@ -162,6 +162,7 @@ class Store:
             return Record(study, trace)
         # The storage is ahead of the study's last checkpoint, which alone knows the rest.
         trace.populations, earlier = record.trace.populations, record.trace.counts
+        trace.space = record.trace.space
         trace.counts.iterations = earlier.iterations
         trace.counts.random_fallbacks = earlier.random_fallbacks
         trace.counts.optimizer_seconds = earlier.optimizer_seconds

@@ -1,16 +1,19 @@
 """A study's folder: study.json, and its trials and populations as Arrow files."""
 
 import json
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from optuna.distributions import CategoricalDistribution, distribution_to_json, json_to_distribution
 
 from hpo.errors import at
 from hpo.records import Columns, Counts, Record, Snapshot, Study, Trace
 from hpo.store import manifest
 from hpo.store.manifest import plain, read_versioned
+from hpo.trial import Space
 
 HEAD = "study.json"
 Files = dict[str, bytes]
@@ -24,7 +27,9 @@ def encode(record: Record) -> Files:
     head = {"format": manifest.FORMAT, **manifest.dump(record, manifest.RECORD), "counts": counts}
     files = {"trials.arrow": _bytes(_trials_table(record.trace.trials))}
     if record.trace.populations:
-        files["populations.arrow"] = _bytes(_populations_table(record.trace.populations))
+        table = _populations_table(record.trace.populations)
+        space = {"space": _dump_space(record.trace.space)}
+        files["populations.arrow"] = _bytes(table.replace_schema_metadata(space))
     if record.diagnostics:
         files["diagnostics.json"] = json.dumps(plain(dict(record.diagnostics))).encode()
     return files | {HEAD: json.dumps(plain(head)).encode()}
@@ -48,9 +53,12 @@ def decode(study: Study, folder: Path, details: bool) -> Record | None:
     populations, diagnostics = folder / "populations.arrow", folder / "diagnostics.json"
     trace = Trace(
         _columns(_table(folder / "trials.arrow")),
-        _snapshots(_table(populations)) if details and populations.exists() else [],
-        Counts(**manifest.load(head["counts"], manifest.COUNTS)),
+        counts=Counts(**manifest.load(head["counts"], manifest.COUNTS)),
     )
+    if details and populations.exists():
+        table = _table(populations)
+        trace.populations = _snapshots(table)
+        trace.space = _load_space((table.schema.metadata or {}).get(b"space", b"{}"))
     found = json.loads(diagnostics.read_bytes()) if details and diagnostics.exists() else {}
     return Record(study, trace, diagnostics=found, **manifest.load(head, manifest.RECORD))
 
@@ -84,6 +92,22 @@ def _columns(table: pa.RecordBatch) -> Columns:
         else column.to_numpy(zero_copy_only=False)
         for field, column in zip(table.schema, table.columns, strict=True)
     }
+
+
+def _dump_space(space: Space) -> str:
+    """A space as JSON. A choice that is no plain value becomes text."""
+    texts, kinds = {}, str | int | float | None
+    for name, distribution in space.items():
+        if isinstance(distribution, CategoricalDistribution):
+            choices = [c if isinstance(c, kinds) else str(c) for c in distribution.choices]
+            distribution = CategoricalDistribution(choices)
+        texts[name] = distribution_to_json(distribution)
+    return json.dumps(texts)
+
+
+@lru_cache(maxsize=16)  # a problem's many studies have the same one
+def _load_space(stored: bytes) -> Space:
+    return {name: json_to_distribution(text) for name, text in json.loads(stored).items()}
 
 
 def _populations_table(snapshots: list[Snapshot]) -> pa.RecordBatch:
