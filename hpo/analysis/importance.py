@@ -1,14 +1,14 @@
-"""Which parameters matter, from the trials of all optimizers on one problem."""
+"""Which parameters matter, from the trials on one problem or from one study's populations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from hpo.goal import Goal
-from hpo.records import Record
+from hpo.records import Columns, Record, Snapshot
 
 _MOST_TRIALS = 10_000
 _MOST_LEVELS = 12
@@ -23,24 +23,27 @@ class Importance:
     trials: int
 
 
-def importance(records: Sequence[Record], goal: Goal) -> Importance | None:
-    """Fit a step function per parameter to the trials' ranks, then leave each parameter out.
+def importance(
+    records: Sequence[Record], goal: Goal, most: int = _MOST_TRIALS
+) -> Importance | None:
+    """Fit a step function per parameter to about `most` trials' ranks, then leave each one out.
 
     Optimizers move all parameters at once, so a parameter looked at alone would get credit for
     the others. Ranks keep a few diverged trials from deciding everything. Pruned trials come
     last: without them, the parameter that got them pruned would seem not to matter.
     """
-    trials = _sampled_trials(records)
+    trials = _sampled_trials(records, most)
     names = [name for name in trials if name.startswith("params_")]
-    if len(trials) < _LEAST_TRIALS or not names:
+    if not names or len(trials["value"]) < _LEAST_TRIALS:
         return None
-    values = trials["value"].mask(trials["state"] == "PRUNED", goal.worst)
+    y = np.where(trials["state"] == "PRUNED", goal.worst, trials["value"])
     # Each seed has a split of its own, and so its own level of values.
-    y = values.groupby(trials["seed"]).rank(pct=True)
-    y = (y - y.groupby(trials["seed"]).transform("mean")).to_numpy()
-    bins = int(np.clip(len(trials) // (8 * len(names)), 2, 8))
+    for seed in np.unique(trials["seed"]):
+        ranks = _ranks(y[trials["seed"] == seed])
+        y[trials["seed"] == seed] = ranks - ranks.mean()
+    bins = min(max(len(y) // (8 * len(names)), 2), 8)
     parts = [_indicators(trials[name], bins) for name in names]
-    x = np.hstack(parts)
+    x = np.hstack(parts, dtype=float)
     x -= x.mean(axis=0)
     spare = len(y) - x.shape[1] - 1
     if spare < len(y) / 2 or np.allclose(y, 0):
@@ -58,29 +61,63 @@ def importance(records: Sequence[Record], goal: Goal) -> Importance | None:
     return Importance(shares, max(1 - noise / y.var(ddof=1), 0.0), len(y))
 
 
-def _sampled_trials(records: Sequence[Record]) -> pd.DataFrame:
-    """Up to about 10,000 trials that did not fail, from the searches that kept every trial."""
+def closeness_pays(populations: Sequence[Snapshot]) -> NDArray[np.float64]:
+    """For each coordinate, how well the distance from the best individual predicts the rank.
+
+    A rough guide for a study with too few trials for `importance`. Individuals are compared
+    within their generation, or every coordinate would get credit for the swarm's convergence.
+    """
+    sizes = np.array([len(snapshot.f) for snapshot in populations])
+    starts = sizes.cumsum() - sizes
+    x = np.concatenate([snapshot.x for snapshot in populations])
+    f = np.concatenate([snapshot.f for snapshot in populations])
+    ranks = _ranks(_ranks(f) + np.repeat(np.arange(len(sizes)), sizes))
+    columns = np.column_stack([ranks, np.abs(x - x[f.argmin()])])
+    columns -= (np.add.reduceat(columns, starts) / sizes[:, None]).repeat(sizes, axis=0)
+    ranks, distances = columns[:, :1], columns[:, 1:]
+    return (ranks * distances).sum(axis=0) / (np.linalg.norm(distances, axis=0) + 1e-12)
+
+
+def _sampled_trials(records: Sequence[Record], most: int) -> Columns:
+    """Up to about `most` trials that did not fail, from the searches that kept every trial."""
     whole = [
         record
         for record in records
         if not record.study.reference
         and len(record.trace.trials["number"]) >= record.trace.counts.evaluations > 0
     ]
-    share = _MOST_TRIALS / max(sum(record.trace.counts.evaluations for record in whole), 1)
+    if not whole:
+        return {}
+    share = most / sum(record.trace.counts.evaluations for record in whole)
     rng, tables = np.random.default_rng(0), []
     for record in whole:
         trials = record.trace.trials
         rows = (trials["state"] != "FAIL") & (rng.random(len(trials["state"])) < share)
         columns = {name: column[rows] for name, column in trials.items()}
-        tables.append(pd.DataFrame(columns | {"seed": record.study.seed}))
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        tables.append(columns | {"seed": np.full(rows.sum(), record.study.seed)})
+    joined = {}
+    for name in dict.fromkeys(name for table in tables for name in table):
+        parts = [table.get(name, np.full(len(table["seed"]), np.nan)) for table in tables]
+        mixed = len({part.dtype.kind for part in parts}) > 1
+        joined[name] = np.concatenate(parts, dtype=object if mixed else None)
+    return joined
 
 
-def _indicators(column: pd.Series, bins: int) -> NDArray[np.float64]:
-    """A 0/1 column for each level of a parameter but one. "Inactive" is a level too."""
-    column = column.infer_objects()
-    if pd.api.types.is_numeric_dtype(column) and column.nunique() > bins:
-        column = np.ceil(column.rank(pct=True) * bins)
-    levels = column.map(str)
-    common = levels.value_counts().index[: _MOST_LEVELS + 1]
-    return (levels.to_numpy()[:, None] == common.to_numpy()[1:]).astype(float)
+def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Each value's rank as a share of their number. Ties share their mean rank."""
+    ordered = np.sort(values)
+    below, up_to = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
+    return (below + up_to + 1) / (2 * len(values))
+
+
+def _indicators(column: NDArray[Any], bins: int) -> NDArray[np.bool_]:
+    """A column for each level of a parameter but the commonest. "Inactive" is a level too."""
+    if column.dtype.kind in "fi" or set(map(type, column)) <= {int, float}:
+        column = column.astype(float)
+        active = ~np.isnan(column)
+        if len(np.unique(column[active])) > bins:
+            column[active] = np.ceil(_ranks(column[active]) * bins)
+    else:
+        column = np.array([str(value) for value in column])
+    _, levels, counts = np.unique(column, return_inverse=True, return_counts=True)
+    return levels[:, None] == np.argsort(-counts, kind="stable")[1 : _MOST_LEVELS + 1]

@@ -43,12 +43,19 @@ def evaluations_axis(end: int) -> Axis:
     return Axis("evaluations", 0, end, whole=True)
 
 
-def diversity(populations: Sequence[Snapshot]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def thinned(populations: Sequence[Snapshot], most: int) -> Sequence[Snapshot]:
+    """At most so many generations, denser at the start, where a population changes fastest."""
+    if len(populations) <= most:
+        return populations
+    later = (len(populations) - most) * np.linspace(0, 1, most) ** 2
+    return [populations[n] for n in np.arange(most) + later.round().astype(int)]
+
+
+def diversity(
+    populations: Sequence[Snapshot], most: int = _MOST_SNAPSHOTS
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Evaluations, and the root mean square distance from the centroid, 1 for uniform points."""
-    if len(populations) > _MOST_SNAPSHOTS:
-        # Denser at the start, where diversity changes fastest.
-        picks = (len(populations) - 1) * np.linspace(0, 1, _MOST_SNAPSHOTS) ** 2
-        populations = [populations[n] for n in np.unique(picks.round().astype(int))]
+    populations = thinned(populations, most)
     sizes = np.array([len(snapshot.x) for snapshot in populations])
     starts, x = sizes.cumsum() - sizes, np.concatenate([snapshot.x for snapshot in populations])
     centred = x - (np.add.reduceat(x, starts) / sizes[:, None]).repeat(sizes, axis=0)
