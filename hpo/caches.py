@@ -30,8 +30,10 @@ def njit(**options: Any) -> Callable[[Any], Any]:
     import numba
 
     def compile_later(function: Any) -> Any:
-        with suppress(RuntimeError):
-            return numba.njit(function, cache=True, **options)
+        # Without a home, numba would make a folder named ~ in the working directory.
+        if numba.config.CACHE_DIR or _in_home("XDG_CACHE_HOME", ".cache").is_absolute():
+            with suppress(RuntimeError):
+                return numba.njit(function, cache=True, **options)
         with suppress(RuntimeError, OSError):
             os.environ["NUMBA_CACHE_DIR"] = str(folder() / "numba")
             numba.config.reload_config()
