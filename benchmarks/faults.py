@@ -1,6 +1,9 @@
-"""Kill workers, nodes, the driver and the MLflow server at random, and compare with a calm run.
+"""Inflict faults on a run at random, and compare it with a calm run.
 
-    python benchmarks/faults.py [--kills 56] [--storage postgresql://...]
+    python benchmarks/faults.py [--faults 100] [--storage postgresql://...]
+
+Trials, workers, nodes, the driver and the MLflow server are killed. Every trial has a forked child.
+A disk is full for a while, and a PostgreSQL storage drops all its connections.
 
 Exits with 1 unless both runs end with the same trials, once each, in Optuna and in MLflow.
 """
@@ -19,6 +22,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pandas as pd
+import psutil
+import sqlalchemy
 
 from hpo.store.folder import Store
 from hpo.tracking import server
@@ -26,13 +31,18 @@ from hpo.tracking.connection import Connection
 from hpo.workers.cluster import loopback
 
 OBJECTIVE = """
-import os, time
+import multiprocessing, os, time
 
 def loss(params):
     if os.path.exists({slow!r}):
+        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[3600])
+        child.start()
         with open({pids!r}, "a") as file:
-            print(os.getpid(), file=file)
+            print(os.getpid(), child.pid, file=file)
         time.sleep(0.25)
+        child.kill()
+        with open({checkpoint!r}, "w") as file:
+            file.write("weights")
     if params["x"] > 0.8:
         raise ValueError("this corner fails")
     return (params["x"] - 0.3) ** 2 + abs(params["y"] - 0.02) + params["n"] / 50
@@ -47,6 +57,7 @@ problems:
 optimizers: [ihba, dbo, bas, tpe, cmaes]
 budget: {budget}
 """
+FAMILY = ["trial", "fork server", "worker"]  # each is the parent of the one before
 # Ray's defaults take half a minute to declare a node dead.
 QUICK_DEATH = {
     "health_check_initial_delay_ms": 0,
@@ -62,6 +73,7 @@ class Site:
         from ray.cluster_utils import Cluster
 
         self.folder, self.storage, self.pids = folder, storage, folder / "pids"
+        self.checkpoint = folder / "checkpoint"
         self.cluster = Cluster(True, head_node_args=self.node(0, _system_config=QUICK_DEATH))
         stack.callback(self.cluster.shutdown)
         self.nodes = [self.cluster.add_node(**self.node(2)) for _ in range(2)]
@@ -101,14 +113,20 @@ class Site:
             if self.driver.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"the run ended or hung:\n{(self.folder / 'driver.log').read_text()}")
             time.sleep(0.01)
-        return int(self.pids.read_text().split()[-1])
+        return int(self.pids.read_text().split()[-2])
 
     def kill(self, victim: str, rng: random.Random, name: str) -> None:
         pid = self.working_pid()
         time.sleep(rng.uniform(0, 0.3))
-        if victim == "worker":
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        if victim in FAMILY:
+            with suppress(psutil.Error):
+                trial = psutil.Process(pid)
+                [trial, *trial.parents()][FAMILY.index(victim)].kill()
+        elif victim == "disk":
+            self.fill_disk()
+            self.start_driver(name, self.uri)
+        elif victim == "connection":
+            self.drop_connections()
         elif victim == "node":
             self.cluster.remove_node(self.nodes.pop(rng.randrange(2)), allow_graceful=False)
             self.nodes.append(self.cluster.add_node(**self.node(2)))
@@ -123,6 +141,32 @@ class Site:
             self.served = None
             time.sleep(0.5)
             self.start_server()
+
+    def fill_disk(self) -> None:
+        """Have the trials' writes fail as on a full disk, until the run has stopped."""
+        (self.folder / "full").symlink_to("/dev/full")
+        (self.folder / "full").replace(self.checkpoint)
+        if self.driver.wait(120) != 1:
+            sys.exit(
+                f"a full disk did not stop the run:\n{(self.folder / 'driver.log').read_text()}"
+            )
+        self.checkpoint.unlink()
+
+    def drop_connections(self) -> None:
+        others = "pid <> pg_backend_pid() AND datname = current_database()"
+        query = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}"
+        engine = sqlalchemy.create_engine(str(self.storage), poolclass=sqlalchemy.NullPool)
+        with engine.connect() as connection:
+            connection.execute(sqlalchemy.text(query))
+
+    def children_left(self) -> int:
+        """How many of the trials' forked children are still alive."""
+        left = 0
+        for pid in self.pids.read_text().split()[1::2]:
+            with suppress(psutil.Error):
+                child = psutil.Process(int(pid))
+                left += child.status() != psutil.STATUS_ZOMBIE and "python" in child.name()
+        return left
 
 
 def optuna_trials(store: Store) -> pd.DataFrame:
@@ -160,15 +204,16 @@ def same(a: pd.DataFrame, b: pd.DataFrame) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=56)
+    parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--storage")
     args = parser.parse_args()
     rng = random.Random(args.seed)
-    cycle = ["worker", "driver", "node", "server", "worker", "driver", "worker", "node"]
-    victims = [cycle[n % len(cycle)] for n in range(args.kills)]
+    cycle = ["worker", "disk", "node", "server", "driver", "trial", "fork server"]
+    cycle[1:1] = ["connection"] if args.storage else []
+    victims = [cycle[n % len(cycle)] for n in range(args.faults)]
     rng.shuffle(victims)
-    budget = 20 + 7 * args.kills
+    budget = 20 + 5 * args.faults
     calm, stormy = (f"{name}-{time.time_ns()}" for name in ("calm", "stormy"))
 
     with ExitStack() as stack:
@@ -178,7 +223,7 @@ def main() -> int:
         stack.callback(lambda: site.driver.kill())
         (folder / "job").mkdir()
         (folder / "job/objective.py").write_text(
-            OBJECTIVE.format(slow=str(slow), pids=str(site.pids))
+            OBJECTIVE.format(slow=str(slow), pids=str(site.pids), checkpoint=str(site.checkpoint))
         )
         (folder / "job/experiment.yaml").write_text(EXPERIMENT.format(budget=budget))
         site.start_driver(calm, "none")
@@ -199,11 +244,12 @@ def main() -> int:
         checks = {
             f"Optuna holds the calm run's {5 * budget} trials": len(found) == 5 * budget
             and same(expected, found),
+            "no trial's child is left": not site.children_left(),
             "trials.parquet is the same": tables[0].equals(tables[1]),
             "MLflow holds each trial once, none running": same(expected, copied),
             "MLflow holds 5 finished studies and the comparison": studies == {"FINISHED": 6},
         }
-    print(f"{args.kills} kills: {dict(Counter(victims))}")
+    print(f"{args.faults} faults: {dict(Counter(victims))}")
     for text, passed in checks.items():
         print(f"{'yes' if passed else 'NO ':3} {text}")
     return 0 if all(checks.values()) else 1

@@ -21,6 +21,14 @@ class InputError(HpoError, ValueError):
     """Something that the user wrote or supplied is wrong."""
 
 
+class Damaged(InputError):
+    """Stored results cannot be read as they are."""
+
+    @classmethod
+    def file(cls, path: object, way_on: str) -> "Damaged":
+        return cls(f"{path} is damaged. {way_on}")
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest known one or else all of them."""
     by_case = {option.lower(): option for option in known}

@@ -1,9 +1,13 @@
 """Everything private to Optuna that this package relies on. Each has a test of its own."""
 
+from datetime import UTC
+from typing import Any
+
 import optuna
-from optuna.storages import BaseStorage, InMemoryStorage
+from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
+from optuna.storages.journal._storage import JournalOperation
 from optuna.study._frozen import FrozenStudy
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 _STUDIES = "substr(study_name, 1, :length) = :prefix"
 _TRIALS = (
@@ -37,3 +41,31 @@ def editable(storage: InMemoryStorage, trial_id: int) -> FrozenTrial:
 def renumber(trial: optuna.Trial, number: int) -> None:
     """Change what `trial.number` gives. A live trial keeps its own copy of the stored one."""
     trial._cached_frozen_trial.number = number
+
+
+def finishing_logs(trial_id: int, result: FrozenTrial) -> list[dict[str, Any]]:
+    """The lines of a journal that start and end a waiting trial, at the times of its result."""
+    assert result.datetime_start is not None
+    assert result.datetime_complete is not None
+    log = {
+        "op_code": JournalOperation.SET_TRIAL_STATE_VALUES,
+        "worker_id": "hpo",
+        "trial_id": trial_id,
+    }
+    start, end = (
+        moment.astimezone(UTC).isoformat(timespec="microseconds")
+        for moment in (result.datetime_start, result.datetime_complete)
+    )
+    return [
+        log | {"state": TrialState.RUNNING, "values": None, "datetime_start": start},
+        log | {"state": result.state, "values": result.values, "datetime_complete": end},
+    ]
+
+
+def set_times(storage: RDBStorage, trial_id: int, result: FrozenTrial) -> None:
+    """Give a trial in a database the times of its result."""
+    from optuna.storages._rdb.models import TrialModel  # brings SQLAlchemy
+
+    with storage.scoped_session() as session, session.begin():
+        row = TrialModel.find_or_raise_by_id(trial_id, session)
+        row.datetime_start, row.datetime_complete = result.datetime_start, result.datetime_complete

@@ -64,7 +64,7 @@ class Payload:
 
     @cached_property
     def watched(self) -> list[Path]:
-        """The folders in which the files that a trial opens count as its data."""
+        """The folders from which the user's code imports."""
         if not self.folder:
             return []
         return self.source.roots if self.source and self.source.file else [self.folder]
@@ -86,7 +86,7 @@ class Payload:
             if self.source.file and fingerprint.of_code(self.source) != self.code:
                 raise InputError(f"the code of {self.source} was edited during the run")
             # A split that is made on import must be the same on every worker.
-            with seeded(0, -2), reads.WATCH.following(self.watched):
+            with seeded(0, -2), reads.WATCH.following(self.folder):
                 try:
                     return replace(self, imported=self.source.load())
                 except InputError as error:

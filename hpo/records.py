@@ -139,7 +139,7 @@ class Record:
     error: str | None = None
     """Why the final fit, or a whole benchmark study, failed."""
     versions: Mapping[str, str] = field(default_factory=dict)
-    """The releases of Python and the libraries that made it. Several are joined by commas."""
+    """The releases of Python and the libraries that made it. Several are joined by "and"."""
 
     def params(self, row: int) -> dict[str, Any]:
         """One trial's parameters, without those that were inactive in it."""

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpo.cli import shared
+from hpo.cli.prompt_stop import prompt_stop
 from hpo.errors import InputError
 
 if TYPE_CHECKING:
     from hpo.results import Results
+
+_STOPPED = "\nStopped. Finished trials are stored: run the same command to continue."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,6 +40,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_storage(parser)
     parser.add_argument("--dry-run", action="store_true", help="check and count, but run nothing")
     parser.add_argument(
+        "--retry-failed", action="store_true", help="run failed trials again, where that is sound"
+    )
+    parser.add_argument(
+        "--repair", action="store_true", help="run again the trials that a damaged journal has lost"
+    )
+    parser.add_argument(
         "--keep-results", action="store_true", help="continue although code or data changed"
     )
 
@@ -48,23 +57,23 @@ def main(args: Namespace) -> int:
     try:
         from hpo.running.driver import run
 
-        results = run(
-            args.file,
-            out=args.out,
-            workers=args.workers,
-            address=args.address,
-            tracking_uri=args.tracking_uri,
-            storage=args.storage,
-            dry_run=args.dry_run,
-            keep_results=args.keep_results,
-            wait_for_nodes=args.wait_for_nodes,
-            **keys,
-        )
+        with prompt_stop(_STOPPED):
+            results = run(
+                args.file,
+                out=args.out,
+                workers=args.workers,
+                address=args.address,
+                tracking_uri=args.tracking_uri,
+                storage=args.storage,
+                dry_run=args.dry_run,
+                keep_results=args.keep_results,
+                retry_failed=args.retry_failed,
+                repair=args.repair,
+                wait_for_nodes=args.wait_for_nodes,
+                **keys,
+            )
     except KeyboardInterrupt:
-        print(
-            "\nStopped. Finished trials are stored: run the same command to continue.",
-            file=sys.stderr,
-        )
+        print(_STOPPED, file=sys.stderr)
         raise
     if args.dry_run:
         return 0

@@ -10,7 +10,7 @@ from hpo import passwords
 from hpo.benchmarks.suite import Benchmark
 from hpo.errors import InputError, at, unknown
 from hpo.experiment.space import as_choice
-from hpo.history import Conditions, active
+from hpo.history import Conditions, History, active
 from hpo.records import ProblemInfo
 from hpo.trial import Space
 from hpo.usercode.loading import Source
@@ -87,9 +87,17 @@ class TrialProblem(Problem):
         return isinstance(self.workload, Objective) and self.workload.uses_study
 
     @property
+    def is_built_in(self) -> bool:
+        return self.source is not None and self.source.module.startswith("hpo.")
+
+    @property
     def roots(self) -> list[Path]:
         """The folders with the user's own code and files."""
         return self.source.roots if self.source else [self.folder]
+
+    def history(self) -> History:
+        """The empty history of a new study."""
+        return History(self.info.goal, self.space or {}, self.space is None, self.conditions)
 
     def arguments(self, params: Params) -> Params:
         """What the objective gets for a trial's parameters."""

@@ -127,7 +127,7 @@ def in_this_process(sandbox: Sandbox) -> Iterator[None]:
         sys.argv = arguments[:1]
         stack.callback(_restore_environment, environment)
         stack.enter_context(chdir(sandbox.folder))
-        log = stack.enter_context(sandbox.output.open("a", errors="backslashreplace"))
+        log = stack.enter_context(sandbox.output.open("a", buffering=1, errors="backslashreplace"))
         stack.enter_context(redirect_stdout(_Tee(sys.stdout, log)))
         stack.enter_context(redirect_stderr(_Tee(sys.stderr, log)))
         stack.enter_context(own_mlflow.redirected(sandbox.folder))

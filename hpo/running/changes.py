@@ -1,41 +1,88 @@
 """Fitting an experiment to what its folder already holds, so that unlike results never mix."""
 
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from hpo.errors import InputError
 from hpo.experiment.file import Experiment
+from hpo.experiment.problems import TrialProblem
 from hpo.records import Study
+from hpo.running import surroundings
 from hpo.store.folder import Store
 from hpo.store.manifest import plain
 from hpo.text import listed
-from hpo.usercode import reads
 
 # Changes that may leave the objective as it was. Any other changes what the optimizer proposes.
-_KEEPABLE = ("problem: code", "problem: data", "problem: timeout", "optimizer: code")
+_KEEPABLE = (
+    "problem: code",
+    "problem: data",
+    "problem: timeout",
+    "problem: results",
+    "optimizer: code",
+    "optimizer: results",
+)
 
 
-def reconcile(experiment: Experiment, store: Store, keep: bool) -> None:
+@dataclass
+class Findings:
+    """What the identities leave open. A subject is "problem LABEL" or "optimizer LABEL"."""
+
+    doubts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """By subject, the code whose hash differs, perhaps only because Python does."""
+    kept: set[str] = field(default_factory=set)
+    """The subjects whose results the user keeps across a change."""
+
+
+def reconcile(experiment: Experiment, store: Store, keep: bool) -> Findings:
     """Make the experiment's studies the store's, in memory, or refuse it and name the changes.
 
     Studies that the store already has keep their ids. With `keep`, some changes are accepted.
     """
     stored = _by_id(study for study in store.all_studies if store.has_results(study))
     wanted = _by_id(experiment.studies)
-    names = {label: info.name for label, info in store.problems.items()}
-    with_results = {names[studies[0].problem] for studies in stored.values()}
     problems = {label: problem.info for label, problem in experiment.problems.items()}
-    hashes, changes = _reread(experiment, store, with_results)
+    changes: dict[str, list[str]] = defaultdict(list)
+    findings, evidence = Findings(), dict(store.evidence)
+
+    def compare(old: Study, part: str, label: str, before: Any, now: Any) -> None:
+        """Sort the differences in the part "problem" or "optimizer" of a study's identity."""
+        subject, known = f"{part} {label}", evidence.get(f"{part} {getattr(old, part)}")
+        if known:
+            store.evidence[subject] = known  # it follows a new label
+        for change in _differences(before, now, f"{part}: "):
+            kind = change.split(": ")[1]
+            if known and kind in ("code", "data") and kind in known.essence:
+                if known.essence[kind] == essence(part, label).get(kind):
+                    continue
+            elif kind == "code" and _made_by_another_python(store.versions_of(old)):
+                findings.doubts[subject].append(change.split(": ", 2)[2])
+                continue
+            changes[store.problems[old.problem].name].append(change)
+            findings.kept.add(subject)
+
+    @cache
+    def essence(part: str, label: str) -> dict[str, str]:
+        if part == "optimizer":
+            return surroundings.optimizer_essence(experiment.methods[label])
+        problem = experiment.problems[label]
+        return surroundings.problem_essence(problem) if isinstance(problem, TrialProblem) else {}
 
     studies, earlier = [], []
     for own, before in zip(wanted.values(), _match(experiment, wanted, stored), strict=True):
         first = own[0]
         if before:
             info, old = problems[first.problem], _identity_today(before[0], first, experiment)
-            changes[info.name] += _differences(old, first.identity)
+            new = dict(first.identity)
+            compare(before[0], "problem", first.problem, old.pop("problem"), new.pop("problem"))
+            compare(
+                before[0], "optimizer", first.optimizer, old.pop("optimizer"), new.pop("optimizer")
+            )
+            changes[info.name] += _differences(old, new)
             problems[first.problem] = replace(info, notes=store.problems[before[0].problem].notes)
             own = [replace(study, id=before[0].id) for study in own]
             seeds = {study.seed for study in before} - {study.seed for study in own}
@@ -46,17 +93,27 @@ def reconcile(experiment: Experiment, store: Store, keep: bool) -> None:
     for left_out in stored.values():
         label, identity = left_out[0].problem, left_out[0].identity
         if label in current:
-            changes[names[label]] += _differences(identity["problem"], current[label], "problem: ")
+            compare(left_out[0], "problem", label, identity["problem"], current[label])
             identity = {**identity, "problem": current[label]}
         earlier += [replace(study, identity=identity) for study in left_out]
 
     found = {name: list(dict.fromkeys(texts)) for name, texts in changes.items() if texts}
-    _refuse(found, keep, experiment.name)
-    for name, texts in found.items():
-        store.accepted[name] = [*store.accepted.get(name, []), *texts]
+    accept(found, keep, experiment.name, store)
     store.studies, store.earlier, store.official = studies, earlier, experiment.official
     store.problems |= problems
-    store.reads |= hashes
+    return findings
+
+
+def accept(changes: dict[str, list[str]], keep: bool, name: str, store: Store) -> None:
+    """Note these changes, by problem, if the user keeps the results across them. Else refuse."""
+    _refuse(changes, keep, name)
+    for problem, texts in changes.items():
+        store.accepted[problem] = [*store.accepted.get(problem, []), *texts]
+
+
+def _made_by_another_python(versions: Mapping[str, str]) -> bool:
+    now = "{}.{}.".format(*sys.version_info)
+    return not versions.get("python", now).rpartition(" ")[2].startswith(now)
 
 
 def _by_id(studies: Iterable[Study]) -> dict[str, list[Study]]:
@@ -104,25 +161,6 @@ def _text(identity: Mapping[str, Any]) -> str:
     return json.dumps(identity, sort_keys=True)
 
 
-def _reread(
-    experiment: Experiment, store: Store, with_results: set[str]
-) -> tuple[dict[str, dict[str, str | None]], dict[str, list[str]]]:
-    """By a problem's name: the files that its trials have read as they are now, and the changes."""
-    now, changes = {}, defaultdict(list)
-    for problem in experiment.trial_problems(experiment.studies):
-        name = problem.info.name
-        if name in now:
-            continue
-        known = dict(store.reads.get(name, {})) if name in with_results else {}
-        if store.storage_url and name not in with_results:
-            for study in experiment.studies:
-                if experiment.problems[study.problem].info.name == name:
-                    known |= store.storage.reads.get(study.key, {})
-        now[name] = reads.current(problem.folder, known)
-        changes[name] = [f"problem: data: {f} changed" for f in known if known[f] != now[name][f]]
-    return now, changes
-
-
 def _differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
@@ -155,7 +193,7 @@ def _refuse(changes: dict[str, list[str]], keep: bool, name: str) -> None:
             "as in 'mine.py:Mine(label=second)'."
         )
     if keepable:
-        ways += " If the change cannot alter any result, continue with --keep-results."
+        ways += " If you know that it does not matter, continue with --keep-results."
     more = [f"  and {len(lines) - 8} more"] if len(lines) > 8 else []
     head = f"the stored results of {name!r} come from a different set-up:"
     raise InputError("\n".join([head, *lines[:8], *more, f"They are untouched. {ways}"]))

@@ -38,7 +38,7 @@ def cleanse(folder: Path, storage: str | None, say: Callable[[str], None]) -> No
     if not file.exists():
         return
     store = Store(folder, storage)
-    content = manifest.read_versioned(file.read_bytes())
+    content = manifest.read_versioned(file, manifest.WAY_ON)
     if content.get(manifest.BLANKED):
         return
     with store.exclusive():

@@ -1,12 +1,10 @@
 """`hpo.run`: from an experiment to stored results, their report and their copy in MLflow."""
 
 import errno
-import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich.console import Console
 from threadpoolctl import threadpool_limits
@@ -14,16 +12,21 @@ from threadpoolctl import threadpool_limits
 from hpo import passwords
 from hpo.errors import HpoError, InputError, at
 from hpo.experiment.file import Experiment, read_experiment
+from hpo.payload import Payload
 from hpo.records import Study
-from hpo.running import live_trials, payloads, plan
+from hpo.running import live_trials, mending, payloads, plan, surroundings
 from hpo.running.changes import reconcile
 from hpo.running.cleansing import cleanse
 from hpo.running.progress import Progress
+from hpo.running.retries import Retries
 from hpo.running.scheduler import schedule
+from hpo.running.used_files import UsedFiles, save_evidence
+from hpo.running.verification import Verification
 from hpo.store import urls
 from hpo.store.folder import Store
 from hpo.text import headline
 from hpo.tracking.background import BackgroundSync
+from hpo.usercode import reads
 from hpo.workers.executor import Executor
 from hpo.workers.inline import InlineExecutor
 
@@ -31,7 +34,27 @@ if TYPE_CHECKING:
     from hpo.results import Results
 
 MAX_WORKERS = 100_000
-_RECORDED_VERSIONS = ("swarm-hpo", "optuna", "ray", "mlflow", "numpy", "scikit-learn", "torch")
+
+
+class _Options(NamedTuple):
+    """The arguments of `run` that say where and how it runs."""
+
+    workers: int | None
+    address: str | None
+    wait_for_nodes: bool
+    tracking_uri: str | None
+    keep_results: bool
+    retry_failed: bool
+
+
+class _Work(NamedTuple):
+    """What a run has to do. `loaded` and `used_files` are by problem."""
+
+    todo: list[Study]
+    loaded: dict[str, Any]
+    verification: Verification
+    retries: Retries
+    used_files: dict[str, UsedFiles]
 
 
 def run(
@@ -44,6 +67,8 @@ def run(
     storage: str | None = None,
     dry_run: bool = False,
     keep_results: bool = False,
+    retry_failed: bool = False,
+    repair: bool = False,
     wait_for_nodes: bool = False,
     quiet: bool = False,
     **keys: Any,
@@ -60,37 +85,27 @@ def run(
     # A live bar would draw over a debugger's prompt.
     progress = Progress(Console(quiet=quiet), live=workers != 0)
     store = Store(out / parsed.name, storage)
+    options = _Options(workers, address, wait_for_nodes, tracking_uri, keep_results, retry_failed)
     if dry_run:
-        todo, _ = _plan(parsed, store, keep_results, progress)
+        todo = _plan(parsed, store, options, progress).todo
         progress.say("\n".join(plan.parallelism(parsed, todo)))
         return store.results()
     try:
+        with store.locked():
+            mending.mend_files(store, repair, progress.say)
         cleanse(store.folder, storage, progress.say)
         with store.exclusive(), passwords.concealed_output():
-            todo, loaded = _plan(parsed, store, keep_results, progress)
-            if tracking_uri != urls.NOWHERE:
-                store.tracking_uri = tracking_uri and urls.without_password(tracking_uri)
-            store.versions = {name: version(name) for name in _RECORDED_VERSIONS}
-            store.versions["python"] = platform.python_version()
-            store.save_manifest()
+            work = _plan(parsed, store, options, progress, repair)
             with closing(BackgroundSync(store, tracking_uri, progress.say)) as sync:
-                if todo:
-                    where = store.run_id, workers, address, wait_for_nodes
-                    with _executor(parsed, todo, progress, *where) as executor, progress:
-                        work = payloads.prepare(parsed, todo, loaded, executor, store, progress.say)
-                        # Any sooner, it would hold up Ray's start and miss the problems' notes.
-                        sync.start()
-                        # The cores belong to the workers.
-                        with threadpool_limits(1), live_trials.published(executor, store.folder):
-                            schedule(parsed, work, executor, store, progress)
+                _carry_out(parsed, store, work, options, progress, sync)
                 sync.start()
                 return _conclude(store, sync)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise HpoError(
-            f"cannot write to {store.folder}: {error.strerror}. Nothing stored is lost: "
-            "make room and run the same command to continue"
+            f"cannot write to {error.filename or store.folder}: {error.strerror}. Nothing stored "
+            "is lost: make room and run the same command to continue"
         ) from None
 
 
@@ -107,28 +122,86 @@ def _check_options(out: Path, workers: int | None, address: str | None) -> None:
 
 
 def _plan(
-    experiment: Experiment, store: Store, keep_results: bool, progress: Progress
-) -> tuple[list[Study], dict[str, Any]]:
-    """The studies that are left to run, and the user's data for each of their problems."""
-    reconcile(experiment, store, keep_results)
-    todo, loaded = plan.unfinished(store), {}
-    for problem in experiment.trial_problems(todo):
-        with at(problem.label):
-            loaded[problem.label] = problem.workload.load()
+    experiment: Experiment,
+    store: Store,
+    options: _Options,
+    progress: Progress,
+    repair: bool = False,
+) -> _Work:
+    """Fit the experiment to the store, and read the user's data."""
+    findings = reconcile(experiment, store, options.keep_results)
+    mending.mend_trials(store, repair)
+    retries = Retries(experiment, store, store.studies if options.retry_failed else [])
+    todo = plan.unfinished(store, retries.keys)
+    verification = Verification(experiment, store, todo, findings)
+    loaded, used_files = {}, {}
+    for problem in experiment.trial_problems([*todo, *verification.needs]):
+        label = problem.label
+        with at(label), reads.WATCH.following(None if problem.is_built_in else Path.cwd()):
+            loaded[label] = problem.workload.load()
+        used_files[label] = UsedFiles(problem, verification.evidence(label))
+        used_files[label].note_loading(reads.WATCH.take())
     progress.say("\n".join(plan.overview(experiment, store, todo)))
-    return todo, loaded
+    if options.retry_failed:
+        progress.say(retries.describe())
+    return _Work(todo, loaded, verification, retries, used_files)
+
+
+def _carry_out(
+    experiment: Experiment,
+    store: Store,
+    work: _Work,
+    options: _Options,
+    progress: Progress,
+    sync: BackgroundSync,
+) -> None:
+    """Verify the stored results, and only then add to them."""
+    todo, needs = work.todo, work.verification.needs
+
+    def begin(ready: Mapping[str, Payload], executor: Executor | None) -> None:
+        work.verification.settle(ready, executor, options.keep_results, progress.say)
+        if options.tracking_uri != urls.NOWHERE:
+            store.tracking_uri = options.tracking_uri and urls.without_password(
+                options.tracking_uri
+            )
+        store.running_versions = surroundings.recorded_versions()
+        store.versions = store.versions or store.running_versions
+        store.save_manifest()
+        store.save_evidence()
+        work.retries.reopen()
+
+    if not needs:
+        begin({}, None)
+    if not todo and not needs:
+        return
+    with _executor(experiment, [*todo, *needs], store, options, progress) as executor, progress:
+        ready = payloads.prepare(
+            experiment, [*todo, *needs], work.loaded, executor, store, progress.say
+        )
+        if needs:
+            begin(ready, executor)
+        else:
+            store.save_manifest()  # with the problems' notes
+        # Any sooner, it would hold up Ray's start and miss those notes.
+        sync.start()
+        jobs = [(study, ready[study.key]) for study in todo]
+        # The cores belong to the workers.
+        with threadpool_limits(1), live_trials.published(executor, store.folder):
+            try:
+                schedule(experiment, jobs, executor, store, progress, work.used_files)
+            finally:
+                save_evidence(store, work.used_files.values())
 
 
 @contextmanager
 def _executor(
     experiment: Experiment,
     todo: Sequence[Study],
+    store: Store,
+    options: _Options,
     progress: Progress,
-    run_id: str,
-    workers: int | None,
-    address: str | None,
-    wait_for_nodes: bool,
 ) -> Iterator[Executor]:
+    run_id, workers, wait_for_nodes = store.run_id, options.workers, options.wait_for_nodes
     if workers == 0:
         with closing(InlineExecutor(run_id)) as inline:
             yield inline
@@ -138,7 +211,7 @@ def _executor(
 
     cpus = max((problem.cpus for problem in experiment.trial_problems(todo)), default=1)
     with (
-        connect(address, workers, cpus) as local,
+        connect(options.address, workers, cpus) as local,
         closing(RayExecutor(run_id, local, workers, wait_for_nodes, progress.say)) as executor,
     ):
         yield executor

@@ -22,8 +22,8 @@ def prepare(
     executor: Executor,
     store: Store,
     say: Callable[[str], None],
-) -> list[tuple[Study, Payload]]:
-    """Each study with its payload. `loaded` has what the workloads' `load` gave, and is emptied."""
+) -> dict[str, Payload]:
+    """The payloads by study. `loaded` has what the workloads' `load` gave, and is emptied."""
     # Sized first, so that a request that no node can meet is refused before any long work.
     problems = experiment.trial_problems(todo)
     by_problem = {problem.label: _sized(problem, executor) for problem in problems}
@@ -48,8 +48,7 @@ def prepare(
         store.problems[label] = replace(store.problems[label], notes=notes)
         for note in notes:
             say(f"{label}: {note}")
-    store.save_manifest()
-    return [(s, by_problem.get(s.problem) or by_optimizer[s.optimizer]) for s in todo]
+    return {s.key: by_problem.get(s.problem) or by_optimizer[s.optimizer] for s in todo}
 
 
 def _sized(problem: TrialProblem, executor: Executor) -> Payload:

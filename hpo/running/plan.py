@@ -1,21 +1,22 @@
 """What a run has left to do, and the lines that tell the user so."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hpo.experiment.file import Experiment
 from hpo.records import Study
+from hpo.store import study_files
 from hpo.store.folder import Store
 from hpo.text import count
 
 
-def unfinished(store: Store) -> list[Study]:
+def unfinished(store: Store, reopened: Collection[str] = ()) -> list[Study]:
     """The studies to run, seed by seed, so that a run stopped early can compare all optimizers."""
     turns: Counter[str] = Counter()
     by_turn = defaultdict(list)
     for study in store.studies:
         turns[study.id] += 1
-        if not store.is_done(study):
+        if study.key in reopened or not store.is_done(study):
             by_turn[turns[study.id]].append(study)
     return [study for turn in sorted(by_turn) for study in by_turn[turn]]
 
@@ -29,7 +30,7 @@ def overview(experiment: Experiment, store: Store, todo: Sequence[Study]) -> lis
         f"{count(sum(study.budget for study in studies), 'trial')}."
     ]
     if done := len(studies) - len(todo):
-        lines.append(f"Already finished: {_studies(done)}.")
+        lines.append(f"Already finished: {_studies(done)}{_failures(store, todo)}.")
     if stored := sum(trial.finished for study in todo for trial in store.trials(study)):
         lines.append(f"Continuing from {count(stored, 'stored trial')} of unfinished studies.")
     if store.earlier:
@@ -59,6 +60,20 @@ def parallelism(experiment: Experiment, todo: Sequence[Study]) -> list[str]:
         for label, own in by_problem.items()
     ]
     return [*lines, f"This can keep up to {count(sum(widths.values()), 'worker')} busy."]
+
+
+def _failures(store: Store, todo: Sequence[Study]) -> str:
+    """What to add about finished studies in which trials failed."""
+    left = {study.key for study in todo}
+    done = (
+        s for s in store.studies if s.key not in left and not store.problems[s.problem].benchmark
+    )
+    heads = filter(None, (study_files.read_head(store.study_folder(study)) for study in done))
+    counts = [head["counts"] for head in heads]
+    if not (failed := sum(each["failures"] for each in counts)):
+        return ""
+    trials = count(sum(each["evaluations"] for each in counts), "trial")
+    return f", in which {failed:,} of {trials} failed. --retry-failed runs failed trials again"
 
 
 def _studies(n: int) -> str:

@@ -14,6 +14,7 @@ from hpo.running import early_failures
 from hpo.running.progress import Progress
 from hpo.running.study_run import BenchmarkRun, StudyRun
 from hpo.running.trial_run import TrialRun
+from hpo.running.used_files import UsedFiles, save_evidence
 from hpo.store.folder import Store
 from hpo.workers.executor import Executor, Job
 
@@ -27,6 +28,7 @@ def schedule(
     executor: Executor,
     store: Store,
     progress: Progress,
+    used_files: Mapping[str, UsedFiles],
 ) -> None:
     """Run these studies to their end."""
     with_trials = {p.label: p for p in experiment.problems.values() if isinstance(p, TrialProblem)}
@@ -39,7 +41,7 @@ def schedule(
         problem = experiment.problems[item[0].problem]
         if isinstance(problem, BenchmarkProblem):
             return BenchmarkRun(*item, store, progress, problem.benchmark)
-        return TrialRun(*item, store, progress, experiment, unproven)
+        return TrialRun(*item, store, progress, experiment, unproven, used_files[problem.label])
 
     by_kind = defaultdict(list)
     for study, payload in todo:
@@ -69,7 +71,8 @@ def schedule(
         executor.step()
         if time.monotonic() - ticked_at > _TICK_SECONDS:
             ticked_at = time.monotonic()
-            store.storage.sync()
+            store.storage.backend.sync()
+            save_evidence(store, used_files.values())
             for run in chain(*active.values()):
                 run.checkpoint()
             progress.draw(executor.busy())

@@ -39,9 +39,7 @@ class TrialJobs:
         """Whether the objective defines the space, and so may use other than the proposed."""
         return self.problem.space is None and not self.study.reference
 
-    def trial(
-        self, proposal: Trial, earlier: Mapping[int, Trial], done: Callable[[Any, float], None]
-    ) -> Job:
+    def trial(self, proposal: Trial, earlier: Mapping[int, Trial]) -> Job:
         # A worker needs the ranges only to tell whether the objective asks for the same.
         ranges = proposal.distributions if self.by_run else {}
         number, problem = proposal.number, self.problem
@@ -49,7 +47,9 @@ class TrialJobs:
         view = self._view(number, earlier)
         call = partial(calls.evaluate, trial, self.study.seed, problem.metric, view)
         shown = partial(LiveTrial, self.study.key, number, proposal.params)
-        return Job(self.payload, call, done, problem.timeout, self.folder(number), shown)
+        return Job(
+            self.payload, call, timeout=problem.timeout, folder=self.folder(number), shown=shown
+        )
 
     def final_fit(self, best: Trial, done: Callable[[Any, float], None]) -> Job:
         call = partial(calls.finish, self.study.seed, self.problem.arguments(best.params))

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from optuna.distributions import CategoricalDistribution
 
 from hpo import passwords
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
-from hpo.history import History
 from hpo.payload import Failure, Payload
 from hpo.records import Record, Study
 from hpo.running import early_failures
@@ -22,6 +20,7 @@ from hpo.running.progress import Progress
 from hpo.running.repeats import Repeats
 from hpo.running.study_run import StudyRun
 from hpo.running.trial_jobs import TrialJobs
+from hpo.running.used_files import UsedFiles
 from hpo.search.pruning import Pruning
 from hpo.store import study_files
 from hpo.store.folder import Store
@@ -44,15 +43,14 @@ class TrialRun(StudyRun):
         progress: Progress,
         experiment: Experiment,
         unproven: dict[str, early_failures.Held],
+        used_files: UsedFiles,
     ) -> None:
         super().__init__(study, payload, store, progress)
         problem = experiment.problems[study.problem]
         assert isinstance(problem, TrialProblem)
-        self._problem, self._unproven = problem, unproven
+        self._problem, self._unproven, self._used_files = problem, unproven, used_files
         goal, most = problem.info.goal, problem.keep_files
-        self._history = History(
-            goal, problem.space or {}, problem.space is None, problem.conditions
-        )
+        self._history = problem.history()
         self._kept = None if most is None else KeptFiles(store.folder, goal, most)
         self._window = experiment.window(study)
         self._early: dict[int, tuple[Trial, float]] = {}  # results that wait for their turn
@@ -85,8 +83,9 @@ class TrialRun(StudyRun):
                 self._ended(trial, 0.0)
             elif trial:
                 self.running += 1
-                done = partial(self._evaluated, proposal)
-                return self._jobs.trial(proposal, self._history.trials, done)
+                job = self._jobs.trial(proposal, self._history.trials)
+                job.done = partial(self._evaluated, proposal)
+                return job
         if self.over or self.running or self._open:
             return None
         ended = self._stopped or self._history.settled == self._search.budget
@@ -147,8 +146,8 @@ class TrialRun(StudyRun):
             self._ended(self._jobs.result(proposal, result, seconds), seconds)
             return
         trial, touched = result
-        self._note_files(touched)
         number = trial.number
+        self._used_files.note(touched, self._jobs.folder(number))
         if trial.error and number not in self._cleaned and self._jobs.was_restarted(number):
             # The earlier attempt may have ended halfway through writing a checkpoint.
             self._jobs.delete_files(number)
@@ -185,25 +184,14 @@ class TrialRun(StudyRun):
             self._ready += self._repeats.settle(proposal, trial)
 
     def _store(self, trial: Trial) -> None:
-        storage, info = self.store.storage, self._problem.info
         # Optuna numbers trials as they are created, so each one that was overtaken needs a place.
-        for number in range(storage.count(self.study), trial.number):
+        for number in range(self.store.storage.count(self.study), trial.number):
             known = Trial(number, {}, {}) if self._problem.space is None else self._open[number]
-            storage.add(self.study, info.direction, known)
-        storage.add(self.study, info.direction, trial)
-        storage.keep_reads(self.study, self.store.reads.get(info.name, {}))
+            self.store.add(self.study, known)
+        self.store.add(self.study, trial)
         del self._open[trial.number]
         if self._kept:
             self._kept.add(trial)
-
-    def _note_files(self, touched: reads.Touched) -> None:
-        name, folder = self._problem.info.name, self._problem.folder
-        if self._problem.files:
-            return
-        shared = self._problem.shared
-        own = {f: out for f, out in touched.items() if not any(map(Path(f).is_relative_to, shared))}
-        if reads.note(self.store.reads.setdefault(name, {}), name, folder, own):
-            self.store.save_manifest()
 
     def _record(self) -> Record | None:
         """The study so far. A metaheuristic digests its last batch only here, and may raise."""

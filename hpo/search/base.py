@@ -18,6 +18,8 @@ class Search(ABC):
     A search is never stored. To resume, tell a new one the stored result of each trial it proposes.
     """
 
+    uses_results = True
+
     def __init__(self, history: History, budget: int) -> None:
         self.history, self.budget = history, budget
         self._read = 0  # how many of `history.seen` it has taken in
@@ -83,6 +85,8 @@ class Search(ABC):
 
 class ListedSearch(Search):
     """Proposes `points`, whatever the results. Without `fallbacks`, none of those is counted."""
+
+    uses_results = False
 
     def __init__(
         self, points: Iterator[Params], history: History, budget: int, fallbacks: bool = True

@@ -8,11 +8,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hpo.errors import InputError, unknown
+from hpo.errors import Damaged, InputError, unknown
 from hpo.records import ProblemInfo, Study
 
 FORMAT = 1
 MANIFEST = "experiment.json"
+WAY_ON = (
+    "Restore it from a backup, or delete it and run the experiment again, which finds the stored "
+    "studies by their set-up"
+)
 BLANKED = "blanked"  # true in a manifest whose folder is known to hold no password
 Entries = list[dict[str, Any]]
 
@@ -46,7 +50,7 @@ PROBLEM = {
     "notes": "notes",
 }
 # study.json
-RECORD = {"finished": "finished", "error": "error", "metrics": "metrics"}
+RECORD = {"finished": "finished", "error": "error", "metrics": "metrics", "versions": "versions"}
 COUNTS = {
     "evaluations": "evaluations",
     "iterations": "iterations",
@@ -72,15 +76,17 @@ def load(stored: Mapping[str, Any], fields: Mapping[str, str]) -> dict[str, Any]
     return {attribute: stored[key] for key, attribute in fields.items() if key in stored}
 
 
-def read_versioned(text: bytes) -> dict[str, Any]:
-    """The content of a JSON file, if this release can read its format."""
+def read_versioned(path: Path, way_on: str) -> dict[str, Any]:
+    """The content of a JSON file, if this release can read it. `way_on` is for a damaged one."""
     try:
-        content = json.loads(text)
+        content = json.loads(path.read_bytes())
         version = content.pop("format")
     except (ValueError, KeyError, AttributeError, TypeError):
-        raise InputError("is damaged, or was not written by hpo") from None
+        raise Damaged.file(path, way_on) from None
     if version != FORMAT:
-        raise InputError(f"has format {version}, and this release reads {FORMAT}. Upgrade hpo")
+        raise InputError(
+            f"{path} has format {version}, and this release reads {FORMAT}. Upgrade hpo"
+        )
     return content
 
 

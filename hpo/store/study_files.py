@@ -1,6 +1,11 @@
 """A study's folder: study.json, and its trials and populations as Arrow files."""
 
 import json
+import os
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,13 +14,16 @@ import numpy as np
 import pyarrow as pa
 from optuna.distributions import CategoricalDistribution, distribution_to_json, json_to_distribution
 
-from hpo.errors import at
+from hpo import atomic
+from hpo.errors import Damaged
 from hpo.records import Columns, Counts, Record, Snapshot, Study, Trace
 from hpo.store import manifest
 from hpo.store.manifest import plain, read_versioned
 from hpo.trial import Space
 
 HEAD = "study.json"
+_TRIALS, _POPULATIONS, _DIAGNOSTICS = "trials.arrow", "populations.arrow", "diagnostics.json"
+_WAY_ON = "Run the experiment again, which makes it anew and repeats no stored trial of a workload"
 Files = dict[str, bytes]
 _AS_JSON = {b"encoding": b"json"}
 _OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
@@ -25,20 +33,64 @@ def encode(record: Record) -> Files:
     """The files of a study by name. study.json comes last, so whoever sees it sees the rest."""
     counts = manifest.dump(record.trace.counts, manifest.COUNTS)
     head = {"format": manifest.FORMAT, **manifest.dump(record, manifest.RECORD), "counts": counts}
-    files = {"trials.arrow": _bytes(_trials_table(record.trace.trials))}
+    files = {_TRIALS: _bytes(_trials_table(record.trace.trials))}
     if record.trace.populations:
         table = _populations_table(record.trace.populations)
         space = {"space": _dump_space(record.trace.space)}
-        files["populations.arrow"] = _bytes(table.replace_schema_metadata(space))
+        files[_POPULATIONS] = _bytes(table.replace_schema_metadata(space))
     if record.diagnostics:
-        files["diagnostics.json"] = json.dumps(plain(dict(record.diagnostics))).encode()
+        files[_DIAGNOSTICS] = json.dumps(plain(dict(record.diagnostics))).encode()
     return files | {HEAD: json.dumps(plain(head)).encode()}
+
+
+def save(folder: Path, files: Files, versions: Mapping[str, str]) -> None:
+    """Write a study's files. Its head gains the versions, the time, and the others' checksums."""
+    others = {name: content for name, content in files.items() if name != HEAD}
+    checksums = {name: zlib.crc32(content) for name, content in others.items()}
+    head = json.loads(files[HEAD]) | {"versions": versions, "saved": time.time(), "crc": checksums}
+    for name, content in (*others.items(), (HEAD, json.dumps(head).encode())):
+        atomic.write(folder / name, content, durable=True)
 
 
 def read_head(folder: Path) -> dict[str, Any] | None:
     """The content of a study's study.json, if it has one yet."""
-    with at(folder / HEAD):
-        return read_versioned((folder / HEAD).read_bytes()) if (folder / HEAD).exists() else None
+    if not (folder / HEAD).exists():
+        return None
+    head = read_versioned(folder / HEAD, _WAY_ON)
+    if not head.keys() >= {"finished", "error", "counts"}:
+        raise Damaged.file(folder / HEAD, _WAY_ON)
+    return head
+
+
+def damaged(folder: Path) -> Path | None:
+    """The first of a study's files that is not as it was written. A model may be deleted."""
+    readers: dict[str, Callable[[bytes], Any]] = {
+        _TRIALS: _trials,
+        _POPULATIONS: _populations,
+        _DIAGNOSTICS: json.loads,
+    }
+    path = folder / HEAD
+    try:
+        if not (head := read_head(folder)):
+            return None
+        checksums = _checksums(head)
+        for name in dict.fromkeys([*readers, *checksums]):
+            needed = name == _TRIALS or (name in readers and name in checksums)
+            if (path := folder / name).exists() or needed:
+                _read(path, checksums.get(name), len if name in checksums else readers[name])
+    except Damaged:
+        return path
+    return None
+
+
+def set_aside(folder: Path) -> None:
+    """Have a study count as unfinished."""
+    with suppress(FileNotFoundError):
+        (folder / HEAD).replace(folder / f"{HEAD}.old")
+
+
+def trials_in(files: Files) -> Columns:
+    return _trials(files[_TRIALS])
 
 
 def is_done(head: dict[str, Any] | None) -> bool:
@@ -50,17 +102,42 @@ def decode(study: Study, folder: Path, details: bool) -> Record | None:
     """A study as its files have it, with populations and diagnostics if `details`."""
     if not (head := read_head(folder)):
         return None
-    populations, diagnostics = folder / "populations.arrow", folder / "diagnostics.json"
-    trace = Trace(
-        _columns(_table(folder / "trials.arrow")),
-        counts=Counts(**manifest.load(head["counts"], manifest.COUNTS)),
-    )
-    if details and populations.exists():
-        table = _table(populations)
-        trace.populations = _snapshots(table)
-        trace.space = _load_space((table.schema.metadata or {}).get(b"space", b"{}"))
-    found = json.loads(diagnostics.read_bytes()) if details and diagnostics.exists() else {}
-    return Record(study, trace, diagnostics=found, **manifest.load(head, manifest.RECORD))
+    checksums = _checksums(head)
+    counts, diagnostics = Counts(**manifest.load(head["counts"], manifest.COUNTS)), {}
+    trace = Trace(_read(folder / _TRIALS, checksums.get(_TRIALS), _trials), counts=counts)
+    there = {*checksums, *os.listdir(folder)} if details else set()
+    if _POPULATIONS in there:
+        found = _read(folder / _POPULATIONS, checksums.get(_POPULATIONS), _populations)
+        trace.populations, trace.space = found
+    if _DIAGNOSTICS in there:
+        diagnostics = _read(folder / _DIAGNOSTICS, checksums.get(_DIAGNOSTICS), json.loads)
+    return Record(study, trace, diagnostics=diagnostics, **manifest.load(head, manifest.RECORD))
+
+
+def _checksums(head: dict[str, Any]) -> dict[str, int]:
+    """Those of a study that is done. The files of another may be newer than its head."""
+    return head.get("crc", {}) if is_done(head) else {}
+
+
+def _read(path: Path, checksum: int | None, parse: Callable[[bytes], Any]) -> Any:
+    try:
+        content = path.read_bytes()
+        if checksum not in (None, zlib.crc32(content)):
+            raise Damaged.file(path, _WAY_ON)
+        return parse(content)
+    except PermissionError:
+        raise
+    except (ValueError, LookupError, OSError, pa.ArrowException):
+        raise Damaged.file(path, _WAY_ON) from None
+
+
+def _trials(content: bytes) -> Columns:
+    return _columns(_table(content))
+
+
+def _populations(content: bytes) -> tuple[list[Snapshot], Space]:
+    table = _table(content)
+    return _snapshots(table), _load_space((table.schema.metadata or {}).get(b"space", b"{}"))
 
 
 def _bytes(table: pa.RecordBatch) -> bytes:
@@ -70,8 +147,8 @@ def _bytes(table: pa.RecordBatch) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def _table(path: Path) -> pa.RecordBatch:
-    return pa.ipc.open_file(path.read_bytes()).get_batch(0)
+def _table(content: bytes) -> pa.RecordBatch:
+    return pa.ipc.open_file(content).get_batch(0)
 
 
 def _trials_table(columns: Columns) -> pa.RecordBatch:

@@ -5,7 +5,10 @@ import hashlib
 import importlib.util
 import json
 import os
+import re
+import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from hpo.usercode.loading import Source
 CLUTTER = {"__pycache__", "__MACOSX", "node_modules", "mlruns", "Thumbs.db", "desktop.ini"}
 # A folder holding one of these is an environment or a results folder.
 MARKERS = {"pyvenv.cfg", "conda-meta", "mlflow.db", "experiment.json"}
+_NOTE = re.compile(r"(readme|notes?|todo|changelog|licen[cs]e)(\.(md|rst|txt))?", re.IGNORECASE)
 _OURS = {"hpo", "optuna"}
 
 
@@ -23,12 +27,53 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()[:16]
 
 
-def of_data(path: Path) -> str:
-    """A file's content, or the names and contents of a folder's files."""
+def of_data(path: Path, notes: bool = True) -> str:
+    """A file's content, or the names and contents of a folder's files, perhaps without notes."""
     if path.is_dir():
-        return digest([(f.relative_to(path).as_posix(), of_data(f)) for f in files_under(path)])
-    with path.open("rb") as file:
+        files = (file for file in files_under(path) if notes or not is_note(file))
+        return digest([(file.relative_to(path).as_posix(), of_data(file)) for file in files])
+    found = path.stat()
+    return _of_content(str(path), found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino)
+
+
+@lru_cache(maxsize=100_000)
+def _of_content(path: str, *version: int) -> str:
+    with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def is_note(path: Path) -> bool:
+    return bool(_NOTE.fullmatch(path.name))
+
+
+def of_logic(path: Path) -> str:
+    """What a Python file does. Comments, docstrings, layout and Python's version do not count."""
+    try:
+        return _of_logic(path.read_bytes())
+    except (SyntaxError, ValueError, RecursionError):  # it is not Python
+        return of_data(path)
+
+
+@lru_cache(maxsize=1024)
+def _of_logic(source: bytes) -> str:
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(source)
+    # A script may parse its docstring, as docopt does.
+    return digest(_plain(tree, docstrings=b"__doc__" in source))
+
+
+def _plain(node: Any, docstrings: bool) -> Any:
+    """A syntax tree as lists. Empty fields are left out, since newer versions add such."""
+    if isinstance(node, list):
+        return [_plain(each, docstrings) for each in node if docstrings or not _is_text(each)]
+    if not isinstance(node, ast.AST):
+        return repr(node)
+    fields = {name: _plain(value, docstrings) for name, value in ast.iter_fields(node)}
+    return [type(node).__name__, {n: v for n, v in fields.items() if v not in ("None", [])}]
+
+
+def _is_text(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def of_code(source: Source | None) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Which source files a piece of code needs, found by reading its import statements."""
 
 import ast
+import sys
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from importlib.util import find_spec, resolve_name
@@ -35,6 +36,12 @@ def reach(
             files[name] = file
             waiting += _imports(file.read_bytes(), name if file.stem == "__init__" else parent)
     return dict(sorted(files.items())), others
+
+
+def top_names(file: Path) -> set[str]:
+    """The top-level names that a Python file imports. Any other file has none."""
+    names = _imports(file.read_bytes(), "") if file.suffix == ".py" else ()
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names
 
 
 def source_file(module: str) -> Path | None:

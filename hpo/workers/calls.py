@@ -63,7 +63,7 @@ def evaluate(
     started = time.time()
     result: dict[str, Any]
     try:
-        with seeded(seed, trial.number), reads.WATCH.following(payload.watched):
+        with seeded(seed, trial.number), reads.WATCH.following(payload.folder):
             returned = workload.evaluate(data, live if takes_trial else dict(trial.params), context)
         value, others = value_and_others(returned, metric)
         result = {"state": "COMPLETE", "values": (value,), "attrs": storable(others)}
@@ -73,8 +73,7 @@ def evaluate(
         result = {"state": "PRUNED" if pruned else "FAIL", "error": text}
     ended = time.time()
     trial = replace(trial, started=started, seconds=ended - started, reports=reports, **result)
-    touched = reads.WATCH.take(payload.key, payload.folder, started, ended)
-    return live.added_to(trial) if live else trial, touched
+    return live.added_to(trial) if live else trial, reads.WATCH.take()
 
 
 @dataclass

@@ -4,7 +4,8 @@ import os
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ class Job:
 
     payload: Payload
     call: Callable[[Payload], Any]
-    done: Callable[[Any, float], None]
+    done: Callable[[Any, float], None] = lambda result, seconds: None
     """Gets what the call returned, or a `Failure`, and the seconds that it held a worker."""
     timeout: float | None = None
     folder: Path | None = None
@@ -50,6 +51,22 @@ class Executor(ABC):
     @abstractmethod
     def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
         """The list of a function's results for all items, computed with the payload's code."""
+
+    def run_all(self, jobs: Iterable[Job]) -> list[Any]:
+        """The results of these jobs, in their order, while no others are out."""
+        results: dict[int, Any] = {}
+
+        def done(number: int, job: Job, result: Any, seconds: float) -> None:
+            job.done(result, seconds)
+            results[number] = result
+
+        for number, job in enumerate(jobs):
+            while self.room(job.payload.kind) <= 0:
+                self.step()
+            self.submit(replace(job, done=partial(done, number, job)))
+        while not self.empty:
+            self.step()
+        return [results[number] for number in range(len(results))]
 
     @abstractmethod
     def room(self, kind: WorkerKind) -> int:

@@ -89,21 +89,12 @@ class RayExecutor(Executor):
         return replace(payload, data=ray.put(data), key=os.urandom(8).hex())
 
     def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
-        results: dict[int, Any] = {}
-
-        def done(number: int, result: Any, seconds: float) -> None:
+        def done(result: Any, seconds: float) -> None:
             if isinstance(result, Failure):
                 raise HpoError(f"preparing the data failed:\n{result.text}")
-            results[number] = result
 
-        for number, item in enumerate(items):
-            while self.room(payload.kind) <= 0:
-                self.step()
-            call = partial(calls.apply, cloudpickle.dumps((function, item)))
-            self.submit(Job(payload, call, partial(done, number)))
-        while not self.empty:
-            self.step()
-        return [results[number] for number in range(len(results))]
+        pickled = (cloudpickle.dumps((function, item)) for item in items)
+        return self.run_all(Job(payload, partial(calls.apply, each), done) for each in pickled)
 
     def room(self, kind: WorkerKind) -> int:
         return self._limit(kind) + 1 - len(self._busy[kind]) - len(self._jobs[kind])

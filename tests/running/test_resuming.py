@@ -108,7 +108,7 @@ def test_ctrl_c_a_torn_journal_and_a_full_disk_lose_and_repeat_nothing(
 
     assert_same_trials(project.run("e.yaml", workers=2), finished)
     assert "Continuing from " in capsys.readouterr().out
-    assert calls(project) - before <= 60 - done + 4  # those in flight when the disk filled
+    assert calls(project) - before <= 60 - done + 8  # in flight, or checked
     storage = JournalStorage(JournalFileBackend(str(journal)))
     for name in optuna.get_all_study_names(storage):
         trials = optuna.load_study(study_name=name, storage=storage).trials
@@ -125,18 +125,18 @@ def test_more_seeds_and_optimizers_run_only_what_is_new(again, module_project, f
     before = calls(module_project)
     again.write("job/shape.py", "# Comments and layout do not count.\ndef bowl(x):\n  return x*x")
     more = again.run("e.yaml", optimizers="ihba,random", seeds=2, workers=2)
-    assert calls(module_project) - before == 3 * 30
+    assert calls(module_project) - before == 3 * 30 + 4  # and some to check the stored
     assert more.summary.finished.tolist() == [True] * 4
     assert "Kept, but not part of this comparison: 1 study (tpe on" in capsys.readouterr().out
     pd.testing.assert_frame_equal(again.run("e.yaml").trials, finished.trials)
-    assert calls(module_project) - before == 3 * 30
+    assert calls(module_project) - before == 3 * 30 + 4  # and some to check the stored
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "message", "keepable"),
     [
         ("job/shape.py", "x * x", "abs(x)", "code: shape.py changed", True),
-        ("job/offset.txt", "1.5", "2.5", "data: job/offset.txt changed", True),
+        ("job/offset.txt", "1.5", "2.5", "now gives .*job/offset.txt changed", True),
         ("e.yaml", "high: 5", "high: 6", "space: x was .*5.0.*, is now .*6.0", False),
         ("e.yaml", "budget: 30", "budget: 40", "budget was 30, is now 40", False),
         (
@@ -247,10 +247,10 @@ def test_postgresql_keeps_its_password_and_admits_one_driver(project, cluster, f
 
 
 @pytest.mark.cluster
-def test_kills_of_workers_nodes_the_driver_and_mlflow_change_nothing():
+def test_kills_a_full_disk_and_dropped_connections_change_nothing():
     script = Path(__file__).parents[2] / "benchmarks/faults.py"
     storage = ["--storage", POSTGRES] if POSTGRES else []
     done = subprocess.run(
-        [sys.executable, script, "--kills", "5", *storage], capture_output=True, text=True
+        [sys.executable, script, "--faults", "6", *storage], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr

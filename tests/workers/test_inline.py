@@ -65,7 +65,10 @@ def test_the_trials_are_those_of_a_cluster(project, cluster):
 def test_changed_data_is_noticed_and_read_afresh(project, data):
     out = project.path / "job/results"  # the driver's own files lie among the user's
     first = project.run("job/e.yaml", workers=0, out=out)
-    assert set(Store(first.folder).reads["train.py:loss"]) == {"offset.txt", "more.txt"}
+    assert Store(first.folder).evidence["problem train.py:loss"].read - {"train.py"} >= {
+        "offset.txt",
+        "more.txt",
+    }
     project.write(f"job/{data}", {"offset.txt": "3", "more.txt": "abcd"}[data])
     with pytest.raises(hpo.InputError, match=f"{data} changed"):
         project.run("job/e.yaml", workers=0, out=out, seeds=2)
