@@ -54,7 +54,8 @@ def cleanse(folder: Path, storage: str | None, say: Callable[[str], None]) -> No
             shutil.rmtree(folder / name, ignore_errors=True)
         if store.storage_url:
             _in_storage(store.storage_url, store.name, replacements)
-        _in_files(folder.glob("*.log"), replacements)
+        for log in folder.glob("*.log*"):  # with any copy that was kept of a damaged journal
+            _in_file(log, replacements)
         store.save_manifest()
     say(
         f"An earlier release stored a password in {folder}, and it has been taken out. "
@@ -97,9 +98,13 @@ def _replaced(text: str, replacements: Replacements) -> str:
 def _in_files(paths: Iterable[Path], replacements: Replacements) -> None:
     for path in paths:
         if (path.suffix or path.name) in _TEXT_FILES and path.is_file():
-            old = path.read_bytes().decode(errors="surrogateescape")
-            if (new := _replaced(old, replacements)) != old:
-                atomic.write(path, new.encode(errors="surrogateescape"), durable=True)
+            _in_file(path, replacements)
+
+
+def _in_file(path: Path, replacements: Replacements) -> None:
+    old = path.read_bytes().decode(errors="surrogateescape")
+    if (new := _replaced(old, replacements)) != old:
+        atomic.write(path, new.encode(errors="surrogateescape"), durable=True)
 
 
 def _in_table(path: Path, replacements: Replacements) -> None:
