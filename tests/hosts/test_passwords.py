@@ -210,14 +210,18 @@ def test_a_folder_that_stored_the_password_is_continued_and_cleansed(
         old = project.run("e.yaml", **options, tracking_uri="none" if storage else None)
     kept = ["results/e/experiment.json", "trials.db" if storage else "results/e/journal.log"]
     assert set(kept) <= set(holding(project.path, "SEKRET"))
-    for output in project.out.rglob("output.log"):  # which that release did not keep
-        output.unlink()
+    # That release kept no output, evidence or checksums.
+    for file in [*project.out.rglob("output.log"), project.out / "e/evidence.json"]:
+        file.unlink()
+    for head in project.out.rglob("study.json"):
+        head.write_text(json.dumps({**json.loads(head.read_text()), "crc": {}}))
     next(project.out.glob("e/studies/*/study.json")).unlink()
 
     new = project.run("e.yaml", **options, seeds=2)
     said = capsys.readouterr().out
     assert "it has been taken out" in said
-    assert "Already finished: 4 studies.\nContinuing from 4 stored trials" in said
+    assert "Already finished: 4 studies" in said
+    assert "Continuing from 4 stored trials" in said
     assert (
         new.trials.query("seed == 0").value.dropna().tolist() == old.trials.value.dropna().tolist()
     )
