@@ -46,8 +46,7 @@ def debug(project, typed):
 
 
 def test_a_breakpoint_stops_in_the_objective_and_quitting_fails_no_trial(project, monkeypatch):
-    # An earlier `ray.init` leaves this behind.
-    monkeypatch.setenv("PYTHONBREAKPOINT", "ray.util.rpdb._driver_set_trace")
+    monkeypatch.delenv("PYTHONBREAKPOINT", raising=False)  # the tests' own cluster sets it
     first = debug(project, "params['x'] = 77\ncontinue\nquit\n")
     assert "(Pdb)" in first.stdout
     assert (first.returncode, "the debugger was quit" in first.stderr) == (1, True)
