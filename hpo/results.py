@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hpo.records import ProblemInfo, Record, Study
+from hpo.text import headline
 from hpo.trial import Trial
 
 
@@ -29,8 +30,17 @@ class Results:
     """A study's whole trials, with ranges, times and errors. A benchmark's study has none."""
     mlflow_url: str | None = None
     """Set by a run that brought MLflow up to date: the page that lists the studies."""
-    failures: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """Set by a run: how many trials failed, by problem and by the error in one line."""
+
+    @cached_property
+    def failures(self) -> Counter[tuple[str, str]]:
+        """How many trials failed, by problem and by the error in one line."""
+        return Counter(
+            (record.study.problem, headline(trial.error))
+            for record in self.records
+            if record.trace.counts.failures
+            for trial in self.trials_of(record.study)
+            if trial.error
+        )
 
     @cached_property
     def summary(self) -> pd.DataFrame:

@@ -20,7 +20,6 @@ from hpo.running.progress import Progress
 from hpo.running.scheduler import schedule
 from hpo.store import urls
 from hpo.store.folder import Store
-from hpo.text import headline
 from hpo.tracking.background import BackgroundSync
 from hpo.workers.executor import Executor
 from hpo.workers.inline import InlineExecutor
@@ -145,9 +144,6 @@ def _conclude(store: Store, sync: BackgroundSync) -> "Results":
     from hpo.report import outputs  # brings pandas and SciPy
 
     results = store.results()
-    for record in filter(lambda record: record.trace.counts.failures, results.records):
-        errors = (trial.error for trial in store.trials(record.study) if trial.error)
-        results.failures.update((record.study.problem, headline(error)) for error in errors)
     outputs.write(results, official=store.official)
     results.mlflow_url = sync.finish()
     return results
