@@ -11,6 +11,7 @@ from hpo.goal import Goal
 from hpo.records import Columns, Record, Snapshot
 
 _MOST_TRIALS = 10_000
+_MOST_TRIALS_OF_ONE = 2_000
 _MOST_LEVELS = 12
 _LEAST_TRIALS = 20
 
@@ -41,7 +42,9 @@ def importance(
     for seed in np.unique(trials["seed"]):
         ranks = _ranks(y[trials["seed"] == seed])
         y[trials["seed"] == seed] = ranks - ranks.mean()
-    bins = min(max(len(y) // (8 * len(names)), 2), 8)
+    # Two steps cannot see that the middle of a range is best.
+    fewest = 3 if len(y) >= 6 * len(names) else 2
+    bins = min(max(len(y) // (8 * len(names)), fewest), 8)
     parts = [_indicators(trials[name], bins) for name in names]
     x = np.hstack(parts, dtype=float)
     x -= x.mean(axis=0)
@@ -61,11 +64,26 @@ def importance(
     return Importance(shares, max(1 - noise / y.var(ddof=1), 0.0), len(y))
 
 
-def closeness_pays(populations: Sequence[Snapshot]) -> NDArray[np.float64]:
+def in_order(
+    names: Sequence[str], record: Record, goal: Goal, populations: Sequence[Snapshot]
+) -> list[str]:
+    """The names of a swarm study's coordinates, with those that matter most first.
+
+    One study gives `importance` few trials, or none if it kept only its improvements. With a
+    second measure, from the individuals, the right ones lead more often than by either alone.
+    """
+    found = importance([record], goal, _MOST_TRIALS_OF_ONE)
+    shares = np.array([found.shares.get(name, 0) if found else 0 for name in names])
+    measures = shares, _closeness_pays(populations)
+    scores = np.sum([measure / (np.abs(measure).max() or 1) for measure in measures], axis=0)
+    return [names[j] for j in np.argsort(-scores, kind="stable")]
+
+
+def _closeness_pays(populations: Sequence[Snapshot]) -> NDArray[np.float64]:
     """For each coordinate, how well the distance from the best individual predicts the rank.
 
-    A rough guide for a study with too few trials for `importance`. Individuals are compared
-    within their generation, or every coordinate would get credit for the swarm's convergence.
+    Individuals are compared within their generation, or every coordinate would get credit for
+    the swarm's convergence.
     """
     sizes = np.array([len(snapshot.f) for snapshot in populations])
     starts = sizes.cumsum() - sizes

@@ -1,7 +1,7 @@
 """One problem's studies, lined up by seed and cut at an equal number of evaluations."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,9 @@ class Standing:
     """By optimizer, the compared studies in the order of `seeds`."""
     seeds: list[int]
     evaluations: int
+    _known_curves: dict[int, tuple[NDArray[np.int64], Floats]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @classmethod
     def line_up(cls, label: str, info: ProblemInfo, records: list[Record]) -> "Standing":
@@ -65,20 +68,20 @@ class Standing:
 
     def _curve(self, record: Record) -> tuple[NDArray[np.int64], Floats]:
         """A study's improvements as shown values, after the worst value for no trial at all."""
-        spent, best = self.info.goal.curve(record.trace.trials)
-        return spent, np.concatenate([[self.goal.worst], self.info.shown(best)])
+        if id(record) not in self._known_curves:
+            spent, best = self.info.goal.curve(record.trace.trials)
+            shown = np.concatenate([[self.goal.worst], self.info.shown(best)])
+            self._known_curves[id(record)] = spent, shown
+        return self._known_curves[id(record)]
 
     def final(self, record: Record) -> float:
         """A study's best shown value, however far it got."""
         return float(self._curve(record)[1][-1])
 
-    @cached_property
-    def _curves(self) -> list[tuple[NDArray[np.int64], Floats]]:
-        return [self._curve(record) for group in self.searches.values() for record in group]
-
     def at(self, evaluations: NDArray[np.int64]) -> Floats:
         """[optimizer, seed, point]: the best shown value within so many evaluations."""
-        rows = [best[spent.searchsorted(evaluations, "right")] for spent, best in self._curves]
+        curves = (self._curve(record) for group in self.searches.values() for record in group)
+        rows = [best[spent.searchsorted(evaluations, "right")] for spent, best in curves]
         return np.reshape(rows, (len(self.searches), len(self.seeds), len(evaluations)))
 
     @cached_property

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from hpo.report.plots.canvas import Canvas
+from hpo.report.plots.canvas import Canvas, Picture
 from hpo.text import cell
 
 
@@ -11,7 +12,9 @@ from hpo.text import cell
 class Figure:
     title: str
     caption: str
-    canvas: Canvas
+    canvas: Canvas | Picture
+    choosable: bool = False
+    """Its series are optimizers, of which the reader chooses which to see."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,31 @@ class Table:
         ]
 
 
-Block = Figure | Table | str
+@dataclass(frozen=True)
+class Listing:
+    """Text whose lines are kept, hidden until the title is clicked. Only in HTML."""
+
+    title: str
+    text: str
+
+
+class Film(NamedTuple):
+    optimizer: str
+    seed: int
+    content: Mapping[str, Any]
+    """As `population.film` gives it."""
+
+
+@dataclass(frozen=True)
+class Films:
+    """Swarm studies, each with a button that plays it. Only in HTML."""
+
+    title: str
+    caption: str
+    films: Sequence[Film]
+
+
+Block = Figure | Table | Listing | Films | str
 
 
 @dataclass(frozen=True)

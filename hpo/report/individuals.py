@@ -1,6 +1,6 @@
 """A study's populations as named parameters, and not as coordinates of the cube."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -55,7 +55,8 @@ def parameters(
     """The individuals' values of some parameters of `space`, by name."""
     problem = record.study.identity.get("problem", {})
     conditions = problem.get("when", {})
-    wanted = {*names, *conditions, *(name for own in conditions.values() for name in own)}
+    as_it_runs = not (info.benchmark or problem.get("space"))
+    wanted = space if conditions or as_it_runs else names
     # A plug-in may hold positions that it would never propose.
     x = np.concatenate([snapshot.x for snapshot in snapshots])
     x[np.isnan(x)] = 0
@@ -66,7 +67,7 @@ def parameters(
     }
     if conditions:
         _blank_inactive(columns, conditions)
-    elif not (info.benchmark or problem.get("space")):
+    elif as_it_runs:
         _follow_trials(columns, np.concatenate([s.f for s in snapshots]), record, info)
     return {name: columns[name] for name in names}
 
@@ -128,19 +129,29 @@ def _blank_inactive(columns: Columns, conditions: Conditions) -> None:
 def _follow_trials(
     columns: Columns, f: NDArray[np.float64], record: Record, info: ProblemInfo
 ) -> None:
-    """Correct the columns of a space that is defined as it runs, by the trials of equal value.
+    """Give each individual the parameters of its trial, where the space is defined as it runs.
 
-    Only a trial tells which parameters were used, and within what range.
+    Only the trial tells which parameters were used, and within what range. It has the
+    individual's value, and among several such, the individual's parameters.
     """
     trials = record.trace.trials
-    complete = np.flatnonzero((trials["state"] == "COMPLETE") & np.isfinite(trials["value"]))
-    losses = info.goal.as_loss(trials["value"][complete])
-    for name, column in columns.items():
-        if (known := trials.get(f"params_{name}")) is None:
-            continue
-        seen: dict[float, dict[str, object]] = {}
-        for loss, value in zip(losses.tolist(), known[complete].tolist(), strict=True):
-            seen.setdefault(loss, {})[repr(value)] = value
-        for row, loss in enumerate(f.tolist()):
-            if len(seen.get(loss, ())) == 1:
-                (column[row],) = seen[loss].values()
+    known = {n: trials[f"params_{n}"].tolist() for n in columns if f"params_{n}" in trials}
+    # By loss, then by the names of the used parameters, then by their values.
+    index: dict[float, dict[tuple[str, ...], dict[tuple[object, ...], int]]] = {}
+    for row in np.flatnonzero(trials["state"] == "COMPLETE").tolist():
+        used = tuple(name for name, cells in known.items() if cells[row] == cells[row])
+        same = index.setdefault(info.goal.as_loss(trials["value"][row]), {}).setdefault(used, {})
+        same[_rounded(known[name][row] for name in used)] = row
+    for n, loss in enumerate(f.tolist()):
+        groups = index.get(loss, {}) if loss < np.inf else {}
+        rows = [same.get(_rounded(columns[k][n] for k in used)) for used, same in groups.items()]
+        found = [row for row in rows if row is not None]
+        if not found and sum(map(len, groups.values())) == 1:
+            found = [row for same in groups.values() for row in same.values()]
+        for name in known if found else ():
+            columns[name][n] = known[name][found[0]]
+
+
+def _rounded(cells: Iterable[object]) -> tuple[object, ...]:
+    """The cells without the last digits, which the way through the cube may change."""
+    return tuple(f"{cell:.9g}" if isinstance(cell, float) else str(cell) for cell in cells)

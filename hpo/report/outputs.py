@@ -10,17 +10,22 @@ import pandas as pd
 from hpo import atomic
 from hpo.report import export, page
 from hpo.report.blocks import Figure, Section, Table
+from hpo.report.focus import Focus
 from hpo.results import Results
 
 _ONE_TYPE = {"empty", "string", "boolean", "integer", "floating", "mixed-integer-float"}
 
 
-def write(results: Results, paper: bool = False, official: bool = False) -> None:
+def write(
+    results: Results, paper: bool = False, official: bool = False, focus: Focus | None = None
+) -> None:
     """Write summary.csv, trials.parquet and report.html, and the folders paper/ and official/."""
+    focus = focus or Focus()
+    focus.check(results.records)
     # The data goes first, so that it is there whatever becomes of the report.
     atomic.write(results.folder / "summary.csv", _summary(results.summary))
     atomic.write(results.folder / "trials.parquet", _trials(results))
-    sections = page.sections(results)
+    sections = page.sections(results, focus, unhurried=paper)
     atomic.write(results.folder / "report.html", page.html(results, sections))
     if paper:
         for name, content in _paper(results, sections):
@@ -49,7 +54,10 @@ def _trials(results: Results) -> bytes:
         values = [value for part in parts for value in part.tolist()]
         if None in values or pd.api.types.infer_dtype(values) not in _ONE_TYPE:
             texts[name] = [str(value) if value == value else None for value in values]
-    return results.trials.assign(**texts).to_parquet(index=False)
+    frame = results.trials.assign(**texts)
+    # Looking for repeats among floats takes most of the time, and seldom finds any.
+    repetitive = list(frame.select_dtypes(exclude=float))
+    return frame.to_parquet(index=False, use_dictionary=repetitive)
 
 
 def _paper(results: Results, sections: Sequence[Section]) -> Iterator[tuple[str, str | bytes]]:
@@ -61,7 +69,7 @@ def _paper(results: Results, sections: Sequence[Section]) -> Iterator[tuple[str,
         named: list[tuple[str, Figure | Table]] = []
         contents.append((section, named))
         for block in section.blocks:
-            if isinstance(block, str):
+            if not isinstance(block, Figure | Table):
                 continue
             titles = [section.title, block.title] if section.problem else [block.title]
             name = _file_name(titles, taken)

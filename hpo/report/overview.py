@@ -106,7 +106,8 @@ def _rank_against_budget(comparison: Comparison, pens: Mapping[str, Pen]) -> Fig
         "The ranking part of the way through. An optimizer that plans for its budget would have "
         "searched differently with a smaller one."
     )
-    return Figure("Rank against budget", caption, charts.lines(series, x, y, downward=True))
+    canvas = charts.lines(series, x, y, downward=True)
+    return Figure("Rank against budget", caption, canvas, choosable=True)
 
 
 def across_problems(comparison: Comparison, pens: Mapping[str, Pen]) -> Iterator[Block]:

@@ -7,9 +7,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from hpo.analysis.ranking import Comparison, compare
 from hpo.analysis.standing import by_optimizer
-from hpo.report import export, fairness, overview, problem, published
-from hpo.report.blocks import Figure, Section, Table
-from hpo.report.plots.canvas import Pen
+from hpo.report import export, failures, fairness, one_study, overview, problem, published, scripts
+from hpo.report.blocks import Figure, Films, Listing, Section, Table
+from hpo.report.focus import Focus
+from hpo.report.plots.canvas import Pen, printable
 from hpo.results import Results
 from hpo.text import count
 
@@ -23,15 +24,24 @@ def pens(comparison: Comparison) -> dict[str, Pen]:
     return styles
 
 
-def sections(results: Results) -> list[Section]:
+def sections(results: Results, focus: Focus, unhurried: bool) -> list[Section]:
+    """The report's content. Unless it is `unhurried`, plots that are slow to draw may wait."""
     comparison = compare(results)
     styles = pens(comparison)
     found = [
         Section("Overall", [*overview.ranking(comparison, styles), *published.score(results)]),
         Section("Across problems", list(overview.across_problems(comparison, styles))),
         Section("Fairness", list(fairness.blocks(comparison))),
-        *(Section(s.label, list(problem.blocks(s, styles)), True) for s in comparison.standings),
+        Section("Failed trials", list(failures.blocks(results))),
     ]
+    swarms = [focus.swarms(standing, len(results.problems)) for standing in comparison.standings]
+    for standing, chosen in zip(comparison.standings, swarms, strict=True):
+        blocks = [
+            *problem.blocks(standing, styles),
+            *one_study.swarms(results, standing, chosen, sum(map(len, swarms))),
+            *one_study.details(results, standing, focus.study(standing), unhurried),
+        ]
+        found.append(Section(standing.label, blocks, problem=True))
     return [section for section in found if section.blocks]
 
 
@@ -44,8 +54,11 @@ def html(results: Results, sections: Sequence[Section]) -> str:
         count(len(records), "study", "studies"),
         count(sum(record.trace.counts.evaluations for record in records), "evaluation"),
     ]
-    if failures := sum(record.trace.counts.failures for record in records):
-        facts.append(count(failures, "failed trial"))
+    if failed := sum(record.trace.counts.failures for record in records):
+        facts.append(count(failed, "failed trial"))
+    plays = any(isinstance(block, Films) for section in sections for block in section.blocks)
+    parts = ["population", "report"] if plays else ["report"]
+    script = scripts.source(*(f"{part}.js" for part in parts))
     page = _templates(autoescape=True).get_template("report.html.jinja")
     return page.render(
         results=results,
@@ -53,6 +66,9 @@ def html(results: Results, sections: Sequence[Section]) -> str:
         sections=sections,
         facts=facts,
         pens=pens(comparison),
+        script=script,
+        policy=scripts.policy(script),
+        style=scripts.source(*(f"{part}.css" for part in parts)),
     )
 
 
@@ -80,4 +96,7 @@ def _templates(autoescape: bool) -> Environment:
         comment_start_string="{##",
     )
     templates.tests["figure"] = lambda block: isinstance(block, Figure)
+    templates.tests["listing"] = lambda block: isinstance(block, Listing)
+    templates.tests["films"] = lambda block: isinstance(block, Films)
+    templates.filters |= {"data": scripts.data, "printable": printable}
     return templates

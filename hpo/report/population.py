@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
-from hpo.analysis.importance import closeness_pays, importance
+from hpo.analysis.importance import in_order
 from hpo.coordinates import span_of
 from hpo.records import Columns, ProblemInfo, Record, Snapshot
 from hpo.report import individuals, scripts
 from hpo.report.plots.axes import Axis
 from hpo.report.study_plots import DIVERSITY, diversity, evaluations_axis, thinned
 from hpo.text import count, shortened
-from hpo.trial import Space, Trial
+from hpo.trial import Trial
 
 ROOM = 40_000
 """How many numbers a page may hold. Each takes a little over five bytes."""
@@ -26,7 +26,6 @@ _LEAST_FRAMES, _MOST_FRAMES = 16, 200
 _MOST_INDIVIDUALS = 400
 _MOST_PARAMETERS = 5
 _MOST_TICKS = 12
-_TRIALS_FOR_IMPORTANCE = 2_000
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -74,7 +73,7 @@ def film(
     space = known or individuals.bare_space(record)
     whole, most, tracks = _fitting(record.trace.populations, room)
     frames = [frame._replace(x=frame.x[:most], f=frame.f[:most]) for frame in whole]
-    names, reason = _by_importance(record, info, space, whole)
+    names = in_order(list(space), record, info.goal, whole)
     columns = individuals.parameters(record, info, space, frames, names[:tracks])
     values = individuals.values(info, np.concatenate([frame.f for frame in frames]))
     spent, spread = diversity(whole, len(whole))
@@ -85,7 +84,7 @@ def film(
     shown, shown_best = info.shown(values), info.shown(best["value"])
     return {
         "title": f"{study.optimizer} on {study.problem}, seed {study.seed}",
-        "notes": " ".join([reason, *_omissions(record, whole, most)]),
+        "notes": " ".join(_notes(record, whole, most)),
         "ascending": info.shown_goal.ascending,
         "generations": [int(frame.iteration) for frame in frames],
         "sizes": [len(frame.f) for frame in frames],
@@ -111,22 +110,10 @@ def _fitting(populations: Sequence[Snapshot], room: int) -> tuple[Sequence[Snaps
     return thinned(populations, min(fitting, _MOST_FRAMES)), most, tracks
 
 
-def _by_importance(
-    record: Record, info: ProblemInfo, space: Space, frames: Sequence[Snapshot]
-) -> tuple[list[str], str]:
-    """The parameters, those that matter most first, and a sentence on how that was judged."""
-    if len(space) == 1:
-        return list(space), "The search has one parameter."
-    found = importance([record], info.goal, _TRIALS_FOR_IMPORTANCE)
-    shares = found.shares if found else {}
-    rough = dict(zip(space, closeness_pays(frames).tolist(), strict=True))
-    names = sorted(space, key=lambda name: (-shares.get(name, 0), -rough[name]))
-    basis = "by this study's trials" if shares.get(names[0]) else "roughly, by its individuals"
-    return names, f"It opens on the two parameters that matter most, judged {basis}."
-
-
-def _omissions(record: Record, frames: Sequence[Snapshot], most: int) -> list[str]:
+def _notes(record: Record, frames: Sequence[Snapshot], most: int) -> list[str]:
     notes = []
+    if (dim := frames[0].x.shape[1]) > 2:
+        notes.append(f"Of {dim:,} parameters, it opens on the two that seem to matter most.")
     if len(frames) < (total := frames[-1].iteration + 1):
         notes.append(f"It shows {len(frames)} of {count(total, 'generation')}.")
     if any(len(frame.f) > most for frame in frames):
@@ -141,8 +128,8 @@ def _same_individuals(before: Snapshot, after: Snapshot) -> bool:
     if len(before.f) != len(after.f):
         return False
     f = after.f
-    in_order = len(f) > 3 and f[0] < f[-1] and f[0] <= f[1] <= f[2] and (f[:-1] <= f[1:]).all()
-    return not in_order
+    is_sorted = len(f) > 3 and f[0] < f[-1] and f[0] <= f[1] <= f[2] and (f[:-1] <= f[1:]).all()
+    return not is_sorted
 
 
 def _best_trials(
@@ -177,9 +164,9 @@ def _track(
     low, high = span.low - step / 2, span.high + step / 2
     track: dict[str, Any] = {"step": step, "missing": "inactive"}
     if isinstance(distribution, CategoricalDistribution):
-        places = {repr(choice): n for n, choice in enumerate(distribution.choices)}
+        places = {choice: n for n, choice in enumerate(distribution.choices)}
         column, best = (
-            np.array([places.get(repr(value), np.nan) for value in own.tolist()])
+            np.array([places.get(value, np.nan) for value in own.tolist()])
             for own in (column, best)
         )
         labels = [shortened(str(choice), 60) for choice in distribution.choices]

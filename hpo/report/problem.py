@@ -32,7 +32,7 @@ def blocks(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Block]:
     if standing.samples:
         caption = "A dot per seed, with the median and the quartiles."
         canvas = charts.boxes(standing.samples, pens, f"best {standing.info.measure}")
-        yield Figure("Final values", caption, canvas)
+        yield Figure("Final values", caption, canvas, choosable=True)
     yield from _diversity(standing, pens)
     yield from _importance(standing)
     yield from _final_metrics(standing, pens)
@@ -96,7 +96,7 @@ def _convergence(standing: Standing, pens: Mapping[str, Pen]) -> Figure:
     x = Axis("evaluations", 0, end, whole=True)
     y = Axis.around(f"best {standing.info.measure} so far", np.concatenate(seen))
     caption = f"The median of {count(len(standing.seeds), 'seed')}; bands join the quartiles."
-    return Figure("Convergence", caption, charts.lines(series, x, y, steps=every))
+    return Figure("Convergence", caption, charts.lines(series, x, y, steps=every), choosable=True)
 
 
 def _diversity(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Figure]:
@@ -111,7 +111,7 @@ def _diversity(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Figure]:
         y = Axis.around(DIVERSITY, np.concatenate([[0, 1], *(s.y for s in series)]), may_log=False)
         canvas = charts.lines(series, evaluations_axis(standing.evaluations), y)
         caption = "The population's spread about its centre, as the median over seeds."
-        yield Figure("Population diversity", caption, canvas)
+        yield Figure("Population diversity", caption, canvas, choosable=True)
 
 
 def _importance(standing: Standing) -> Iterator[Figure]:
@@ -172,7 +172,7 @@ def _final_metrics(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Bloc
     if pairs:
         caption = "The search chose by validation data. Only the test score is free of that bias."
         canvas = charts.dumbbells(pairs, pens, ("validation", "test"), "mean accuracy (%)")
-        yield Figure("Validation and test accuracy", caption, canvas)
+        yield Figure("Validation and test accuracy", caption, canvas, choosable=True)
     if rows:
         caption = (
             "Means over seeds, with each study's best settings. They do not enter the ranking."

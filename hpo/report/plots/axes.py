@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from hpo.report.plots.canvas import GRID, MUTED, RULE, Canvas, Label, Shape, text_width
 from hpo.text import digits_to_tell_apart, number, shortened
 
-WIDTH = 560.0
+WIDTH, WIDE = 560.0, 1150.0
 _NAME_WIDTH = 170.0
 _LIMIT = 1e300
 
@@ -132,5 +132,6 @@ def rows_frame(names: Sequence[str], axis: Axis, head: float = 8) -> tuple[Frame
     heights = [head + pitch * (row + 0.5) for row in range(len(names))]
     frame.draw_x(axis)
     for name, label, y in zip(names, labels, heights, strict=True):
-        frame.canvas.add(Label(width + 6, y, label, "end"), name="" if label == name else name)
+        whole_name = "" if label == name else name
+        frame.canvas.add(Label(width + 6, y, label, "end"), name=whole_name, series=name)
     return frame, heights

@@ -5,7 +5,8 @@ of a millisecond and no import of Matplotlib; `pdf` hands the same list to Matpl
 """
 
 import re
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from math import cos, pi, sin
@@ -62,15 +63,25 @@ class Label(NamedTuple):
         return self.x + drop * sin(turn), self.y + drop * cos(turn)
 
 
+class Group(NamedTuple):
+    items: Sequence[Shape | Label]
+    name: str
+    series: str
+
+
 @dataclass
 class Canvas:
     width: float
     height: float
-    groups: list[tuple[str, Sequence[Shape | Label]]] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
 
-    def add(self, *items: Shape | Label, name: str = "") -> None:
-        """Add a group of items. In a browser, pointing at a named one fades the others."""
-        self.groups.append((name, items))
+    def add(self, *items: Shape | Label, name: str = "", series: str = "") -> None:
+        """Add a group of items.
+
+        In a browser, pointing at one with a `name` fades the others. The groups of one `series`
+        can be hidden together.
+        """
+        self.groups.append(Group(items, name, series))
 
     def svg(self) -> str:
         size = f"{self.width:.0f} {self.height:.0f}"
@@ -80,10 +91,31 @@ class Canvas:
             'font-family="Helvetica,Arial,sans-serif" stroke-linejoin="round">'
             '<rect width="100%" height="100%" fill="#fff"/>'
         ]
-        for name, items in self.groups:
+        for items, name, series in self.groups:
             body = "".join(_path(i) if isinstance(i, Shape) else _text(i) for i in items)
-            parts.append(f"<g><title>{_xml(name)}</title>{body}</g>" if name else body)
+            title = f"<title>{_xml(name)}</title>" if name else ""
+            member = f' data-series="{_xml(series)}"' if series else ""
+            parts.append(f"<g{member}>{title}{body}</g>" if name or series else body)
         return "".join(parts) + "</svg>"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure that another library drew, in the place of a canvas."""
+
+    width: float
+    height: float
+    source: bytes
+    """An SVG file."""
+    pdf: Callable[[], bytes]
+
+    def svg(self) -> str:
+        # As an image, so that its styles and ids stay its own.
+        size = f'width="{self.width:.0f}" height="{self.height:.0f}"'
+        return (
+            f'<svg viewBox="0 0 {self.width:.0f} {self.height:.0f}" {size}><image {size} '
+            f'href="data:image/svg+xml;base64,{b64encode(self.source).decode()}"/></svg>'
+        )
 
 
 def box(left: float, top: float, right: float, bottom: float) -> Path:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo.report.plots.axes import WIDTH, Axis, Frame, fitted, rows_frame
+from hpo.report.plots.axes import WIDE, WIDTH, Axis, Frame, fitted, rows_frame
 from hpo.report.plots.canvas import (
     COLOURS,
     INK,
@@ -69,7 +69,8 @@ def lines(
                 _simplified(np.vstack([low, high[::-1]])),
                 min(0.16, 0.6 / len(series)),
             )
-            frame.canvas.add(Shape([outline], fill=line.pen.colour, opacity=opacity))
+            band = Shape([outline], fill=line.pen.colour, opacity=opacity)
+            frame.canvas.add(band, series=line.name)
     ends = [points[-1, 1] if len(points) else frame.top for points in paths]
     places = _spread(ends, frame.top, frame.bottom - 2)
     for line, label, points, place in zip(series, labels, paths, places, strict=True):
@@ -81,7 +82,7 @@ def lines(
             sample = (right + 14, place, right + 42, place)
             items.append(Shape([sample], pen.colour, width=1.7, dash=pen.dash))
             items += [markers(pen, [(right + 28, place)], 3), Label(right + 47, place, label)]
-        frame.canvas.add(*items, name=line.name)
+        frame.canvas.add(*items, name=line.name, series=line.name)
     return frame.canvas
 
 
@@ -127,7 +128,7 @@ def boxes(samples: Mapping[str, Array], pens: Mapping[str, Pen], title: str) -> 
             ]
         if not finite.all():
             items.append(Label(frame.right + 5, y, f"{(~finite).sum()}×∞", colour=MUTED, size=11))
-        frame.canvas.add(*items, name=name)
+        frame.canvas.add(*items, name=name, series=name)
     return frame.canvas
 
 
@@ -163,7 +164,37 @@ def dumbbells(
     for (name, pair), y in zip(pairs.items(), heights, strict=True):
         colour, (a, b) = pens[name].colour, frame.x(axis.share(np.array(pair)))
         link = Shape([(a, y, b, y)], colour, width=1.5)
-        frame.canvas.add(link, marker(0, colour, a, y), marker(1, colour, b, y), name=name)
+        items = link, marker(0, colour, a, y), marker(1, colour, b, y)
+        frame.canvas.add(*items, name=name, series=name)
+    return frame.canvas
+
+
+def spans(
+    ends: Array, rows: Array, kinds: Array, colours: Mapping[str, str], titles: tuple[str, str]
+) -> Canvas:
+    """Horizontal bars in numbered rows, coloured by kind. `ends` has each one's start and end."""
+    size = int(rows.max()) + 1
+    pitch = min(28, 480 / size)
+    bottom = 28 + max(pitch * size, 44)
+    frame = Frame(Canvas(WIDE, bottom + 42), 56, 28, WIDE - 24, bottom)
+    x = Axis(titles[0], 0, float(ends.max()) or 1)
+    y = Axis(titles[1], 0.5, size + 0.5, whole=True)
+    frame.draw_x(x)
+    frame.draw_y(y, downward=True)
+    pixels, half = frame.x(x.share(ends)), 0.38 * pitch
+    heights = frame.y(1 - y.share(rows + 1))
+    for n, kind in enumerate(kind for kind in colours if (kinds == kind).any()):
+        own = np.flatnonzero(kinds == kind)
+        # Of the bars that cover the same pixels, one is enough.
+        places = np.column_stack([rows[own], pixels[own].round()]).astype(int)
+        own = own[np.unique(places @ [2**24, 2**12, 1], return_index=True)[1]]
+        bars = [
+            box(a, middle - half, max(b - 1, a + 1), middle + half)
+            for (a, b), middle in zip(pixels[own].tolist(), heights[own].tolist(), strict=True)
+        ]
+        left = frame.left + 100 * n
+        sample = Shape([*bars, box(left, 5, left + 14, 15)], fill=colours[kind])
+        frame.canvas.add(sample, Label(left + 20, 10, kind), name=kind)
     return frame.canvas
 
 

@@ -13,14 +13,16 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
-from hpo.report.plots.canvas import Canvas, Label, Shape, printable
+from hpo.report.plots.canvas import Canvas, Label, Picture, Shape, printable
 
 _FONT = f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf"
 _FONT_SCALE = 0.9  # Matplotlib's own font is wider than the Helvetica that layouts assume
 _ANCHORS = {"start": 0.0, "middle": 0.5, "end": 1.0}
 
 
-def pdf(canvas: Canvas) -> bytes:
+def pdf(canvas: Canvas | Picture) -> bytes:
+    if isinstance(canvas, Picture):
+        return canvas.pdf()
     # Publishers refuse Matplotlib's default Type 3 fonts. A user's own style must not apply.
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
@@ -39,8 +41,8 @@ class _Drawing(Artist):
         self.canvas = canvas
 
     def draw(self, renderer: RendererBase) -> None:
-        for _, items in self.canvas.groups:
-            for item in items:
+        for group in self.canvas.groups:
+            for item in group.items:
                 if isinstance(item, Label):
                     self._draw_label(renderer, item)
                 elif item.paths:
