@@ -1,10 +1,36 @@
-"""Builders of made-up results."""
+"""Builders of made-up results, an untidy experiment, and a browser."""
+
+import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
+import hpo
 from hpo.records import Counts, ProblemInfo, Record, Snapshot, Study, Trace
 from hpo.results import Results
+
+UNTIDY = """
+import math
+
+def gain(params, report):
+    rate = params["$_{<b>rate"]
+    if rate > 0.2:
+        raise ValueError(f"diverged at {rate:.5f} </script><b>")
+    if params["noise"] > 0.93:
+        return math.nan
+    value = -3 * abs(math.log10(rate) + 3) - abs(math.log2(params["units"]) - 4) / 20
+    value -= 4 * (params["solver"] == "$adam$") + params.get("momentum", 0) / 20
+    for step in (1, 2):
+        report(step, value - 1 / step)
+    return value
+
+def as_it_runs(trial):
+    value = abs(trial.suggest_float("x", -1, 1) - 0.3)
+    if trial.suggest_categorical("model", ["tree", None]) == "tree":
+        value += abs(trial.suggest_int("depth", 1, 9) - 4) / 4 - 0.5
+    return value
+"""
 
 
 class Build:
@@ -90,3 +116,49 @@ def builder():
 @pytest.fixture
 def build(tmp_path):
     return Build(tmp_path / "results" / "test")
+
+
+@pytest.fixture(scope="session")
+def untidy(tmp_path_factory):
+    """A real run with every kind of parameter and of trial, and names that look like markup."""
+    folder = tmp_path_factory.mktemp("untidy")
+    (folder / "untidy_objectives.py").write_text(UNTIDY)
+    space = {
+        "noise": {"low": 0.0, "high": 1.0},
+        "units": {"low": 2, "high": 512, "type": "int", "log": True},
+        "batch": [8, 16],
+        "solver": ["$adam$", "</script>"],
+        "momentum": {"low": 0.0, "high": 0.9, "when": {"solver": "</script>"}},
+        "$_{<b>rate": {"low": 1e-5, "high": 1.0, "log": True},
+    }
+    code = folder / "untidy_objectives.py"
+    declared = {"label": "<i>net", "space": space, "direction": "maximize", "prune": "median"}
+    return hpo.run(
+        name="untidy",
+        problems=[
+            {"objective": f"{code}:gain", "budget": 96, **declared},
+            {"objective": f"{code}:as_it_runs", "label": "as-it-runs", "budget": 36},
+        ],
+        optimizers=[{"name": "pso", "size": 12, "label": "pso"}, "lshade"],
+        **{"out": folder / "results", "workers": 0, "tracking_uri": "none", "quiet": True},
+    )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A browser's page, which must neither complain nor load anything but the opened file."""
+    page, complaints = browser.new_page(), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda what: complaints.append(what))
+    page.on("request", lambda sent: sent.is_navigation_request() or complaints.append(sent.url))
+    yield page
+    page.close()
+    assert complaints == []
