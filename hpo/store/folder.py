@@ -9,9 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
-from hpo import atomic
+from hpo import atomic, locks, passwords
 from hpo.errors import HpoError, InputError, at
 from hpo.records import ProblemInfo, Record, Study
 from hpo.store import manifest, study_files, urls
@@ -72,6 +70,8 @@ class Store:
             return
         with at(self.folder / MANIFEST):
             content = manifest.read_versioned((self.folder / MANIFEST).read_bytes())
+        if not content.get(manifest.BLANKED):
+            content = passwords.blank(content)
         vars(self).update(manifest.load(content, manifest.EXPERIMENT))
         self.problems = manifest.load_problems(content["entries"])
         self.studies = manifest.load_studies(content["entries"], earlier=False)
@@ -80,6 +80,7 @@ class Store:
     def save_manifest(self) -> None:
         entries = manifest.dump_entries(self.problems, self.studies, self.earlier)
         content = {"format": manifest.FORMAT, **manifest.dump(self, manifest.EXPERIMENT)}
+        content[manifest.BLANKED] = True
         atomic.write(
             self.folder / MANIFEST, json.dumps(content | {"entries": entries}), durable=True
         )
@@ -94,8 +95,8 @@ class Store:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             # The wait outlasts the moment for which `is_running` takes the lock.
-            lock = FileLock(self.folder / ".lock").acquire(timeout=0.3)
-        except Timeout:
+            lock = locks.acquire(self.folder / ".lock", timeout=0.3)
+        except TimeoutError:
             raise HpoError(
                 f"another driver is running in {self.folder}. Watch it with `hpo status`, "
                 "or choose another --name"
@@ -112,9 +113,9 @@ class Store:
 
     def is_running(self) -> bool:
         try:
-            with FileLock(self.folder / ".lock", timeout=0.05):
+            with locks.acquire(self.folder / ".lock", timeout=0.05, outwait_lease=False):
                 return False
-        except Timeout:
+        except TimeoutError:
             return True
 
     def _check_storage(self) -> None:

@@ -3,6 +3,7 @@
 They go to workers by value, with all that they refer to. So all of that is their identity.
 """
 
+import dis
 import inspect
 import sys
 from collections.abc import Iterator
@@ -47,6 +48,29 @@ def hashes(function: Any, folder: Path) -> dict[str, str]:
         else:
             found.append(joblib.hash(part))
     return {name_of(function): fingerprint.digest(found), **own}
+
+
+def files(function: Any, folder: Path) -> tuple[Path, ...]:
+    """The user's files that it imports, also within its own body."""
+    sources: list[Source | None] = []
+    for part in _parts(function, {}):
+        if isinstance(part, ModuleType):
+            sources.append(_source(part, folder))
+        for name in _imported_by(part) if isinstance(part, CodeType) else ():
+            stem = folder / name.replace(".", "/")
+            places = filter(Path.is_file, (stem / "__init__.py", Path(f"{stem}.py")))
+            sources += [Source(name, "", file, folder) for file in places]
+    return tuple(file for source in sources for file in fingerprint.code_files(source))
+
+
+def _imported_by(code: CodeType) -> Iterator[str]:
+    """The names in its import statements that may be modules."""
+    module = ""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME" and (module := step.argval):
+            yield module
+        elif step.opname == "IMPORT_FROM" and module:
+            yield f"{module}.{step.argval}"
 
 
 def publish(function: Any) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
+from hpo import faults, held_back
 from hpo.errors import HpoError
 from hpo.payload import Failure, Payload, seeded
 from hpo.records import Record, Study
@@ -18,7 +19,8 @@ from hpo.trial import Trial
 from hpo.usercode import fingerprint, reads
 from hpo.usercode.objective import Objective
 from hpo.usercode.returned import value_and_others
-from hpo.workload import Context, Direction, Params
+from hpo.workers import activity
+from hpo.workload import Context, Direction, Params, Recorder
 
 if TYPE_CHECKING:
     from hpo.benchmarks.suite import Benchmark
@@ -42,14 +44,21 @@ def evaluate(
     trial: Trial, seed: int, metric: str | None, study: StudyView | None, payload: Payload
 ) -> tuple[Trial, reads.Touched]:
     """Run one trial. Gives it with its result, and the user's files that it opened."""
-    (workload, data), context, live = payload.data, _context(seed, payload), None
+    (workload, data), live = payload.data, None
+    reports: dict[int, float] = {}
+
+    def keep(step: int, value: float) -> None:
+        reports.setdefault(step, value)
+        activity.add_report(payload.activity, step, value)
+
+    context = replace(_context(seed, payload), report=Recorder(keep))
     takes_trial = isinstance(workload, Objective) and workload.takes_trial
     if isinstance(workload, Objective):
         data = payload.imported
     if study:
         from hpo.workers.optuna_trial import OptunaTrial  # a plain trial needs no Optuna
 
-        live = OptunaTrial(trial, seed, study)
+        live = OptunaTrial(trial, seed, study, keep)
         context = replace(context, report=live.report_or_stop) if study.pruner else context
     started = time.time()
     result: dict[str, Any]
@@ -60,9 +69,10 @@ def evaluate(
         result = {"state": "COMPLETE", "values": (value,), "attrs": storable(others)}
     except (Exception, SystemExit) as error:
         pruned = "optuna" in sys.modules and isinstance(error, sys.modules["optuna"].TrialPruned)
-        result = {"state": "PRUNED"} if pruned else {"state": "FAIL", "error": _failure(error).text}
+        text = None if pruned else _failure(error, payload).text
+        result = {"state": "PRUNED" if pruned else "FAIL", "error": text}
     ended = time.time()
-    trial = replace(trial, started=started, seconds=ended - started, **result)
+    trial = replace(trial, started=started, seconds=ended - started, reports=reports, **result)
     touched = reads.WATCH.take(payload.key, payload.folder, started, ended)
     return live.added_to(trial) if live else trial, touched
 
@@ -93,7 +103,7 @@ def finish(seed: int, params: Params, payload: Payload) -> FinalFit | Failure:
                 files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
         return FinalFit(metrics, plain(dict(final.diagnostics)), files)
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, bytes] | Failure:
@@ -104,7 +114,7 @@ def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, b
         trace = payload.data.solve(benchmark, study.budget, study.seed, study.keeps_all)
         return encode(Record(study, trace, finished=True))
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def apply(pickled: bytes, payload: Payload) -> Any:
@@ -115,14 +125,16 @@ def apply(pickled: bytes, payload: Payload) -> Any:
     except HpoError:
         raise
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def _context(seed: int, payload: Payload) -> Context:
     return Context(seed, "cuda" if payload.gpus else "cpu", payload.threads)
 
 
-def _failure(error: BaseException) -> Failure:
+def _failure(error: BaseException, payload: Payload) -> Failure:
     if isinstance(error, BdbQuit):  # quitting the debugger is no fault of the parameters
         raise HpoError("the debugger was quit. Run the same command to continue") from None
-    return Failure.of(error)
+    failure = Failure.of(error)
+    faults.check(failure.text, Path(), Path(tempfile.gettempdir()))
+    return Failure(held_back.explain(failure.text, payload.held_back))

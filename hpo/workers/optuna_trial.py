@@ -14,11 +14,12 @@ from optuna.pruners import NopPruner
 from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 
+from hpo import passwords
 from hpo.errors import InputError, refuse_constraints
 from hpo.optuna_internals import editable, id_of, renumber
 from hpo.store.manifest import storable
 from hpo.trial import Space, Trial
-from hpo.workload import Params
+from hpo.workload import Params, Report
 
 if TYPE_CHECKING:
     from hpo.workers.calls import StudyView
@@ -29,11 +30,12 @@ class OptunaTrial(optuna.Trial):
 
     Where the objective defines the space, a parameter that was not proposed is drawn from the
     seed. Otherwise the proposed values replace the objective's ranges, and must all be there.
+    `keep` gets each report.
     """
 
     study: "_Study"
 
-    def __init__(self, proposal: Trial, seed: int, view: "StudyView") -> None:
+    def __init__(self, proposal: Trial, seed: int, view: "StudyView", keep: Report) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         warnings.filterwarnings("ignore", "Choices for a categorical distribution")
         learned = proposal.distributions if view.by_run else None
@@ -57,6 +59,11 @@ class OptunaTrial(optuna.Trial):
         editable(storage, own_id).number = proposal.number
         renumber(self, proposal.number)
         self._own_id, self._by_run, study.running = own_id, view.by_run, True
+        self._keep = keep
+
+    def report(self, value: float, step: int) -> None:
+        super().report(value, step)
+        self._keep(int(step), float(value))
 
     def should_prune(self) -> bool:
         study = self._for_pruner
@@ -79,7 +86,6 @@ class OptunaTrial(optuna.Trial):
         stored = self.storage.get_trial(self._own_id)
         return replace(
             trial,
-            reports=stored.intermediate_values,
             pruner_state=stored.system_attrs,
             attrs={**storable(self.user_attrs), **trial.attrs},
             stops=self.study.stopped,
@@ -143,7 +149,7 @@ class _Proposal(RandomSampler):
                 return value if value in getattr(asked, "choices", [value]) else tuple(value)
             if isinstance(asked, IntDistribution) and value % 1:
                 raise InputError(f"{name} is an integer here, but got {value}. Add `type: int`")
-            return value if stored is asked else _same(value, stored, asked)
+            return value if stored is asked else _same(passwords.blank(value), stored, asked)
         if self.learned is None:
             given = ", ".join(self.params) or "none"
             raise InputError(f"the objective asks for {name!r}; the experiment gives {given}")
@@ -172,14 +178,18 @@ def _same(choice: Any, among: BaseDistribution, other: BaseDistribution) -> Any:
 
 
 def _storable(distribution: BaseDistribution) -> BaseDistribution:
-    """A distribution whose choices survive JSON: tuples, classes and the like become text."""
+    """A distribution whose choices survive JSON: tuples, classes and the like become text.
+
+    A URL loses its password, and the objective still gets the choice at the same position.
+    """
     if not isinstance(distribution, CategoricalDistribution):
         return distribution
     choices: list[Any] = []
     for choice in distribution.choices:
         plain_choice: Any = choice.item() if isinstance(choice, np.generic) else choice
-        if not isinstance(plain_choice, str | int | float | None):
-            text = re.sub(r" at 0x\w+", "", getattr(choice, "__qualname__", repr(choice)))
+        if not isinstance(plain_choice, str | int | float | None) or any(passwords.find(choice)):
+            text = choice if isinstance(choice, str) else repr(choice)
+            text = re.sub(r" at 0x\w+", "", passwords.blank(getattr(choice, "__qualname__", text)))
             plain_choice = f"{text} #{len(choices)}" if text in choices else text
         choices.append(plain_choice)
     return CategoricalDistribution(choices)
