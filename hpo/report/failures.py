@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from hpo import passwords
 from hpo.records import Study
 from hpo.report.blocks import Block, Listing, Table
 from hpo.results import Results
@@ -64,7 +65,11 @@ def _causes(results: Results) -> list[_Cause]:
         study, unexplained = record.study, record.trace.counts.failures
         for trial in results.trials_of(study) if unexplained else ():
             if trial.state == "FAIL":
-                add(study, headline(trial.error or "No error was stored."), 1, trial)
+                # Release 0.1.0 stored passwords, and a report is passed around.
+                error, params = passwords.blank(
+                    [trial.error or "No error was stored.", trial.params]
+                )
+                add(study, headline(error), 1, replace(trial, error=error, params=params))
                 unexplained -= 1
         if unexplained > 0:
             add(study, _NAN if results.problems[study.problem].benchmark else _UNREAD, unexplained)

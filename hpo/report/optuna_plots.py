@@ -15,11 +15,13 @@ import numpy as np
 import optuna
 from matplotlib import pyplot
 from matplotlib.category import StrCategoryFormatter
+from matplotlib.colors import ListedColormap
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState, create_trial
 from optuna.visualization import matplotlib as plots
 
+from hpo import passwords
 from hpo.goal import Goal
 from hpo.records import ProblemInfo
 from hpo.report.blocks import Block, Figure
@@ -32,6 +34,8 @@ _MOST_TRIALS = 500
 _MOST_PARAMETERS = 8
 _SLICES_IN_A_ROW = 4
 _WIDTH = 980
+_MOST_LABELS = 14
+_LARGEST = 1e300  # a larger value stands for infinity, and would overflow a scale
 _DPI = 100
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is only a $
@@ -43,7 +47,7 @@ _STYLE: Any = {
 
 def blocks(trials: Sequence[Trial], info: ProblemInfo, shares: Mapping[str, float]) -> list[Block]:
     """The plots of a study's complete trials, in the parameters with the largest `shares`."""
-    complete = [t for t in trials if t.state == "COMPLETE" and math.isfinite(t.values[0])]
+    complete = [t for t in trials if t.state == "COMPLETE" and abs(t.values[0]) <= _LARGEST]
     if not complete:
         return []
     varied = _varied(complete)
@@ -159,12 +163,16 @@ class _Study:
         segments, values = np.array(lines.get_segments()), lines.get_array()
         best_last = np.argsort(-self.goal.as_loss(values))
         lines.set(segments=segments[best_last], array=values[best_last], linewidth=0.9)
+        blues = matplotlib.colormaps["Blues"](np.linspace(0.25, 1, 64))  # white would not show
+        lines.set_cmap(ListedColormap(blues[::-1] if self.goal.ascending else blues))
         axes.tick_params("x", labelrotation=0 if max(map(len, self.labels)) < 16 else 15)
         _, colour_bar, *scales = axes.figure.axes
         axes.set_position((0, 0, 0.9, 1))
         colour_bar.set_position((0.99, 0, 0.05, 1))
         for scale in scales:
-            for label in scale.get_yticklabels():
+            labels = scale.get_yticklabels()
+            for n, label in enumerate(labels):
+                label.set_visible(n % math.ceil(len(labels) / _MOST_LABELS) == 0)
                 label.set_bbox({"color": "white", "alpha": 0.8, "pad": 1})
         return _picture(axes.figure, _WIDTH, 300, grid=False)
 
@@ -184,7 +192,9 @@ def _label_choices(axes: Any) -> None:
     """Name a slice's choices without the quotes of their `repr`, and slanted if they are long."""
     names = [literal_eval(label.get_text()) for label in axes.get_xticklabels()]
     slant = 40 if sum(map(len, names)) > 24 else 0
-    axes.set_xticks(axes.get_xticks(), names, rotation=slant, ha="right" if slant else "center")
+    some = slice(None, None, math.ceil(len(names) / _MOST_LABELS))
+    side = "right" if slant else "center"
+    axes.set_xticks(axes.get_xticks()[some], names[some], rotation=slant, ha=side)
     axes.set_xlim(-0.5, len(names) - 0.5)
 
 
@@ -229,7 +239,7 @@ def _labels(names: Sequence[str], limit: int) -> list[str]:
     """The names shortened, and still all different."""
     labels: dict[str, None] = {}
     for name in names:
-        label = shortened(printable(name), limit)
+        label = shortened(printable(passwords.blank(name)), limit)
         while label in labels:
             label += "′"
         labels[label] = None

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
+from hpo import passwords
 from hpo.analysis.importance import in_order
 from hpo.coordinates import span_of
 from hpo.records import Columns, ProblemInfo, Record, Snapshot
@@ -169,7 +170,7 @@ def _track(
             np.array([places.get(value, np.nan) for value in own.tolist()])
             for own in (column, best)
         )
-        labels = [shortened(str(choice), 60) for choice in distribution.choices]
+        labels = [shortened(passwords.blank(str(choice)), 60) for choice in distribution.choices]
         ticks = [((n + 0.5) / len(labels), shortened(text, 16)) for n, text in enumerate(labels)]
         track |= {"choices": labels, "ticks": ticks[:: -(-len(ticks) // _MOST_TICKS)]}
     # A space that is defined as it runs may have widened its range, or changed its kind.

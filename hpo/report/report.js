@@ -6,6 +6,8 @@ function showChosen() {
   for (const series of document.querySelectorAll(".choosable [data-series]")) {
     series.classList.toggle("hidden", hidden.has(series.dataset.series));
   }
+  // The fewer bands overlap, the stronger each may be.
+  document.body.style.setProperty("--band", Math.min(0.16, 0.6 / (boxes.length - hidden.size)));
 }
 
 function choose(wanted) {

@@ -34,7 +34,7 @@ def blocks(trials: Sequence[Trial]) -> Iterator[Figure]:
     canvas = charts.spans(spans, rows, kinds, _COLOURS, (unit, "worker"))
     caption = (
         "A bar per trial, in the first row that was free. In a gap, the worker was idle or served "
-        "another study."
+        "another study. Bars that are too thin to tell apart are joined."
     )
     if pauses:
         caption += f" Cut out: {count(pauses, 'long pause')} in which none of its trials ran."

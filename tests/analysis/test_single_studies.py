@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from base64 import b64decode
 from collections import Counter
 from dataclasses import replace
@@ -119,6 +120,15 @@ def test_failures_are_grouped_by_cause_from_stored_results(untidy):
     assert results.failures.total() == len(failed)
 
 
+def test_an_old_errors_password_stays_out_of_the_report(build):
+    url = "postgresql://me:hunter2@db/data"
+    trial = Trial(0, {"source": url}, {}, "FAIL", error=f"OSError: no answer from {url}")
+    results = build.results([build.record("a", 0, [np.nan])])
+    outputs.write(replace(results, trials_of=lambda study: [trial]))
+    page = (build.folder / "report.html").read_text("utf-8")
+    assert ("hunter2" in page, page.count("me:***@db")) == (False, 4)
+
+
 def test_the_report_does_without_whole_trials(untidy, tmp_path):
     outputs.write(replace(untidy, folder=tmp_path, trials_of=lambda study: []))
     page = (tmp_path / "report.html").read_text("utf-8")
@@ -139,7 +149,7 @@ def test_only_a_run_that_took_some_time_waits_for_optunas_plots(build, seconds, 
 
 def test_a_long_studys_history_keeps_its_numbers_and_its_best_trial():
     values = np.random.default_rng(0).uniform(5, 6, 50_000)
-    values[[12_345, 20_000]] = 1, np.inf
+    values[[12_345, 20_000, 30_000]] = 1, np.inf, sys.float_info.max
     trials, own = trials_with(values.tolist()), pyplot.figure()
     with matplotlib.rc_context({"axes.facecolor": "pink"}):
         history, slices = optuna_plots.blocks(trials, ProblemInfo("p"), {})
@@ -147,8 +157,9 @@ def test_a_long_studys_history_keeps_its_numbers_and_its_best_trial():
     assert pyplot.get_fignums() == [own.number]
     pyplot.close(own)
     assert {"50000", "1"} <= texts_of(history.canvas.source)
-    assert "of 49,999 complete trials" in history.caption
-    assert len(history.canvas.svg() + slices.canvas.svg()) < 300_000
+    assert "of 49,998 complete trials" in history.caption
+    figures = history, slices, *timeline.blocks(trials)
+    assert sum(len(figure.canvas.svg()) for figure in figures) < 300_000
 
 
 def test_a_timeline_has_a_row_per_worker_and_cuts_out_a_night():

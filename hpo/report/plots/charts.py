@@ -1,6 +1,6 @@
 """The kinds of chart, with no knowledge of what they show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -172,7 +172,7 @@ def dumbbells(
 def spans(
     ends: Array, rows: Array, kinds: Array, colours: Mapping[str, str], titles: tuple[str, str]
 ) -> Canvas:
-    """Horizontal bars in numbered rows, coloured by kind. `ends` has each one's start and end."""
+    """Horizontal bars in numbered rows, coloured by kind. `ends` is [bar, start or end]."""
     size = int(rows.max()) + 1
     pitch = min(28, 480 / size)
     bottom = 28 + max(pitch * size, 44)
@@ -182,20 +182,24 @@ def spans(
     frame.draw_x(x)
     frame.draw_y(y, downward=True)
     pixels, half = frame.x(x.share(ends)), 0.38 * pitch
-    heights = frame.y(1 - y.share(rows + 1))
-    for n, kind in enumerate(kind for kind in colours if (kinds == kind).any()):
-        own = np.flatnonzero(kinds == kind)
-        # Of the bars that cover the same pixels, one is enough.
-        places = np.column_stack([rows[own], pixels[own].round()]).astype(int)
-        own = own[np.unique(places @ [2**24, 2**12, 1], return_index=True)[1]]
-        bars = [
-            box(a, middle - half, max(b - 1, a + 1), middle + half)
-            for (a, b), middle in zip(pixels[own].tolist(), heights[own].tolist(), strict=True)
-        ]
+    bars: dict[str, list[Path]] = {kind: [] for kind in colours}
+    for row in range(size):
+        middle = frame.y(1 - y.share(row + 1))
+        for kind, a, b in _joined(pixels[rows == row], kinds[rows == row]):
+            bars[kind].append(box(a, middle - half, max(b - 1, a + 1), middle + half))
+    for n, kind in enumerate(kind for kind in colours if bars[kind]):
         left = frame.left + 100 * n
-        sample = Shape([*bars, box(left, 5, left + 14, 15)], fill=colours[kind])
-        frame.canvas.add(sample, Label(left + 20, 10, kind), name=kind)
+        shape = Shape([*bars[kind], box(left, 5, left + 14, 15)], fill=colours[kind])
+        frame.canvas.add(shape, Label(left + 20, 10, kind), name=kind)
     return frame.canvas
+
+
+def _joined(pixels: Array, kinds: Array) -> Iterator[tuple[str, float, float]]:
+    """One row's bars, in order. Neighbours of one kind become one if too small to tell apart."""
+    apart = (pixels[1:, 1] - pixels[:-1, 0] > 4) | (kinds[1:] != kinds[:-1])
+    firsts, lasts = np.append(True, apart), np.append(apart, True)
+    columns = kinds[firsts], pixels[firsts, 0], pixels[lasts, 1]
+    return zip(*(column.tolist() for column in columns), strict=True)
 
 
 def heatmap(
