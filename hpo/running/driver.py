@@ -24,7 +24,6 @@ from hpo.running.used_files import UsedFiles, save_evidence
 from hpo.running.verification import Verification
 from hpo.store import urls
 from hpo.store.folder import Store
-from hpo.text import headline
 from hpo.tracking.background import BackgroundSync
 from hpo.usercode import reads
 from hpo.workers.executor import Executor
@@ -222,9 +221,6 @@ def _conclude(store: Store, sync: BackgroundSync) -> "Results":
     from hpo.report import outputs  # brings pandas and SciPy
 
     results = store.results()
-    for record in filter(lambda record: record.trace.counts.failures, results.records):
-        errors = (trial.error for trial in store.trials(record.study) if trial.error)
-        results.failures.update((record.study.problem, headline(error)) for error in errors)
     outputs.write(results, official=store.official)
     results.mlflow_url = sync.finish()
     return results

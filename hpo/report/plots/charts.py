@@ -1,6 +1,6 @@
 """The kinds of chart, with no knowledge of what they show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo.report.plots.axes import WIDTH, Axis, Frame, fitted, rows_frame
+from hpo.report.plots.axes import WIDE, WIDTH, Axis, Frame, fitted, rows_frame
 from hpo.report.plots.canvas import (
     COLOURS,
     INK,
@@ -69,7 +69,8 @@ def lines(
                 _simplified(np.vstack([low, high[::-1]])),
                 min(0.16, 0.6 / len(series)),
             )
-            frame.canvas.add(Shape([outline], fill=line.pen.colour, opacity=opacity))
+            band = Shape([outline], fill=line.pen.colour, opacity=opacity)
+            frame.canvas.add(band, series=line.name)
     ends = [points[-1, 1] if len(points) else frame.top for points in paths]
     places = _spread(ends, frame.top, frame.bottom - 2)
     for line, label, points, place in zip(series, labels, paths, places, strict=True):
@@ -81,7 +82,7 @@ def lines(
             sample = (right + 14, place, right + 42, place)
             items.append(Shape([sample], pen.colour, width=1.7, dash=pen.dash))
             items += [markers(pen, [(right + 28, place)], 3), Label(right + 47, place, label)]
-        frame.canvas.add(*items, name=line.name)
+        frame.canvas.add(*items, name=line.name, series=line.name)
     return frame.canvas
 
 
@@ -127,7 +128,7 @@ def boxes(samples: Mapping[str, Array], pens: Mapping[str, Pen], title: str) -> 
             ]
         if not finite.all():
             items.append(Label(frame.right + 5, y, f"{(~finite).sum()}×∞", colour=MUTED, size=11))
-        frame.canvas.add(*items, name=name)
+        frame.canvas.add(*items, name=name, series=name)
     return frame.canvas
 
 
@@ -163,8 +164,42 @@ def dumbbells(
     for (name, pair), y in zip(pairs.items(), heights, strict=True):
         colour, (a, b) = pens[name].colour, frame.x(axis.share(np.array(pair)))
         link = Shape([(a, y, b, y)], colour, width=1.5)
-        frame.canvas.add(link, marker(0, colour, a, y), marker(1, colour, b, y), name=name)
+        items = link, marker(0, colour, a, y), marker(1, colour, b, y)
+        frame.canvas.add(*items, name=name, series=name)
     return frame.canvas
+
+
+def spans(
+    ends: Array, rows: Array, kinds: Array, colours: Mapping[str, str], titles: tuple[str, str]
+) -> Canvas:
+    """Horizontal bars in numbered rows, coloured by kind. `ends` is [bar, start or end]."""
+    size = int(rows.max()) + 1
+    pitch = min(28, 480 / size)
+    bottom = 28 + max(pitch * size, 44)
+    frame = Frame(Canvas(WIDE, bottom + 42), 56, 28, WIDE - 24, bottom)
+    x = Axis(titles[0], 0, float(ends.max()) or 1)
+    y = Axis(titles[1], 0.5, size + 0.5, whole=True)
+    frame.draw_x(x)
+    frame.draw_y(y, downward=True)
+    pixels, half = frame.x(x.share(ends)), 0.38 * pitch
+    bars: dict[str, list[Path]] = {kind: [] for kind in colours}
+    for row in range(size):
+        middle = frame.y(1 - y.share(row + 1))
+        for kind, a, b in _joined(pixels[rows == row], kinds[rows == row]):
+            bars[kind].append(box(a, middle - half, max(b - 1, a + 1), middle + half))
+    for n, kind in enumerate(kind for kind in colours if bars[kind]):
+        left = frame.left + 100 * n
+        shape = Shape([*bars[kind], box(left, 5, left + 14, 15)], fill=colours[kind])
+        frame.canvas.add(shape, Label(left + 20, 10, kind), name=kind)
+    return frame.canvas
+
+
+def _joined(pixels: Array, kinds: Array) -> Iterator[tuple[str, float, float]]:
+    """One row's bars, in order. Neighbours of one kind become one if too small to tell apart."""
+    apart = (pixels[1:, 1] - pixels[:-1, 0] > 4) | (kinds[1:] != kinds[:-1])
+    firsts, lasts = np.append(True, apart), np.append(apart, True)
+    columns = kinds[firsts], pixels[firsts, 0], pixels[lasts, 1]
+    return zip(*(column.tolist() for column in columns), strict=True)
 
 
 def heatmap(
