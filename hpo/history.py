@@ -44,6 +44,8 @@ class History:
         """The finished trials that the search has been shown, in that order."""
         self.pending: dict[int, Trial] = {}
         """The other trials, as they started. To the search they are still running."""
+        self.progress: float | None = None
+        """In a study that is limited by time, the share of that which is spent."""
         self._unseen: list[int] = []  # a heap of the numbers of pending trials that have ended
 
     def add(self, trial: Trial) -> None:

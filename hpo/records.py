@@ -112,6 +112,21 @@ class Study:
         return f"{self.id}-{self.seed}"
 
     @property
+    def runs_freely(self) -> bool:
+        """Whether it has `parallel: all`, so that its trials depend on timing."""
+        return self.identity.get("parallel") == "all"
+
+    @property
+    def seconds(self) -> float | None:
+        """The time that it may take. Its `budget` may then be a mere upper limit."""
+        return self.identity.get("time")
+
+    @property
+    def extended_from(self) -> list[int]:
+        """The smaller budgets that its optimizer planned for in turn, before it was extended."""
+        return self.identity.get("extended", [])
+
+    @property
     def pruning(self) -> Mapping[str, Any] | None:
         return self.identity.get("prune")
 

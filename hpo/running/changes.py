@@ -18,14 +18,7 @@ from hpo.store.manifest import plain
 from hpo.text import listed
 
 # Changes that may leave the objective as it was. Any other changes what the optimizer proposes.
-_KEEPABLE = (
-    "problem: code",
-    "problem: data",
-    "problem: timeout",
-    "problem: results",
-    "optimizer: code",
-    "optimizer: results",
-)
+_KEEPABLE = ("problem: code", "problem: data", "problem: timeout", "optimizer: code")
 
 
 @dataclass
@@ -98,15 +91,19 @@ def reconcile(experiment: Experiment, store: Store, keep: bool) -> Findings:
         earlier += [replace(study, identity=identity) for study in left_out]
 
     found = {name: list(dict.fromkeys(texts)) for name, texts in changes.items() if texts}
-    accept(found, keep, experiment.name, store)
+    keepable = all(text.startswith(_KEEPABLE) for texts in found.values() for text in texts)
+    accept(found, keep, experiment.name, store, keepable)
     store.studies, store.earlier, store.official = studies, earlier, experiment.official
     store.problems |= problems
     return findings
 
 
-def accept(changes: dict[str, list[str]], keep: bool, name: str, store: Store) -> None:
+def accept(
+    changes: dict[str, list[str]], keep: bool, name: str, store: Store, keepable: bool
+) -> None:
     """Note these changes, by problem, if the user keeps the results across them. Else refuse."""
-    _refuse(changes, keep, name)
+    if changes and not (keep and keepable):
+        raise _refusal(changes, name, keepable)
     for problem, texts in changes.items():
         store.accepted[problem] = [*store.accepted.get(problem, []), *texts]
 
@@ -177,17 +174,14 @@ def _shown(value: Any) -> str:
     return "not set" if value is None else str(value)
 
 
-def _refuse(changes: dict[str, list[str]], keep: bool, name: str) -> None:
-    keepable = all(change.startswith(_KEEPABLE) for found in changes.values() for change in found)
-    if not changes or (keep and keepable):
-        return
+def _refusal(changes: dict[str, list[str]], name: str, keepable: bool) -> InputError:
     places = defaultdict(list)
     for problem, found in changes.items():
         for change in found:
             places[change].append(problem)
     lines = [f"  {listed(at)}: {change.removeprefix('problem: ')}" for change, at in places.items()]
     ways = "Undo the change to continue them, or start afresh beside them with --name NEW."
-    if all(change.startswith("optimizer: ") for change in places):
+    if all(change.startswith("optimizer") for change in places):
         ways += (
             " To run only the changed optimizer anew, give it a new label, "
             "as in 'mine.py:Mine(label=second)'."
@@ -196,4 +190,4 @@ def _refuse(changes: dict[str, list[str]], keep: bool, name: str) -> None:
         ways += " If you know that it does not matter, continue with --keep-results."
     more = [f"  and {len(lines) - 8} more"] if len(lines) > 8 else []
     head = f"the stored results of {name!r} come from a different set-up:"
-    raise InputError("\n".join([head, *lines[:8], *more, f"They are untouched. {ways}"]))
+    return InputError("\n".join([head, *lines[:8], *more, f"They are untouched. {ways}"]))

@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rich.console import Console
 from threadpoolctl import threadpool_limits
 
 from hpo import passwords
@@ -17,7 +16,7 @@ from hpo.records import Study
 from hpo.running import live_trials, mending, payloads, plan, surroundings
 from hpo.running.changes import reconcile
 from hpo.running.cleansing import cleanse
-from hpo.running.progress import Progress
+from hpo.running.progress import Output, Progress
 from hpo.running.retries import Retries
 from hpo.running.scheduler import schedule
 from hpo.running.used_files import UsedFiles, save_evidence
@@ -82,7 +81,7 @@ def run(
     urls.check(None if tracking_uri == urls.NOWHERE else tracking_uri, storage)
     parsed = read_experiment(experiment, keys)
     # A live bar would draw over a debugger's prompt.
-    progress = Progress(Console(quiet=quiet), live=workers != 0)
+    progress = Progress(Output(quiet=quiet), live=workers != 0)
     store = Store(out / parsed.name, storage)
     options = _Options(workers, address, wait_for_nodes, tracking_uri, keep_results, retry_failed)
     if dry_run:
@@ -102,9 +101,10 @@ def run(
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
+        place = error.filename2 or error.filename or store.folder
         raise HpoError(
-            f"cannot write to {error.filename or store.folder}: {error.strerror}. Nothing stored "
-            "is lost: make room and run the same command to continue"
+            f"cannot write to {place}: {error.strerror}. Nothing stored is lost: "
+            "make room and run the same command to continue"
         ) from None
 
 

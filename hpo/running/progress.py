@@ -1,5 +1,6 @@
 """How far a run is and how long it has left: a live bar on a terminal, else a line now and then."""
 
+import os
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -22,6 +23,14 @@ class _Tally:
     left: int = 0
     done: int = 0
     seconds: float = 0.0
+
+
+class Output(Console):
+    """A run's standard output. The run goes on when nobody reads that any more."""
+
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
 class Progress:

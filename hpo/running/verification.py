@@ -90,7 +90,7 @@ class ObjectiveCheck(Check):
 
     def verdict(self, payloads: Mapping[str, Payload], executor: Executor | None) -> Verdict:
         if self._edited:
-            return Verdict("changed", f"its trials import {listed(self._edited)}")
+            return Verdict("changed", "its trials import code that was edited")
         if not self._probes:
             return _TOO_COSTLY if self._wanted else Verdict("undecided", "no trial can be repeated")
         assert executor is not None
@@ -252,13 +252,12 @@ class Verification:
             say("Checking the stored results, by running a little of them again.")
         for subject, check in self._due.items():
             if text := _objection(check, check.verdict(payloads, executor)):
-                kind = subject.partition(" ")[0]
-                about = f" {check.label}" if kind == "optimizer" else ""
+                part = subject if isinstance(check, OptimizerCheck) else "problem"
                 names = {self._store.problems[study.problem].name for study in check.stored}
                 for name in sorted(names):
-                    found.setdefault(name, []).append(f"{kind}: results{about}: {text}")
+                    found.setdefault(name, []).append(f"{part}: {text}")
                 check.now.since = time.time()
-        changes.accept(found, keep, self._experiment.name, self._store)
+        changes.accept(found, keep, self._experiment.name, self._store, keepable=True)
         for subject, check in self._checks.items():
             if check.due or check.todo or subject in self._kept:
                 self._store.evidence[subject] = check.now
@@ -269,7 +268,7 @@ def _objection(check: Check, verdict: Verdict) -> str | None:
     suspects = listed(check.suspects)
     if verdict.outcome == "changed":
         elsewhere = "the cause may be an environment variable, a file elsewhere or the hardware"
-        return f"{verdict.why}; {suspects or elsewhere}"
+        return f"{verdict.why} ({suspects or elsewhere})"
     if verdict.outcome == "undecided" and suspects:
         return f"{suspects}, and whether that matters cannot be told, since {verdict.why}"
     return None

@@ -57,6 +57,10 @@ class Search(ABC):
         self._fallbacks += len(self.left_to_chance(trial, self.history.pending[trial.number]))
         self.history.add(trial)
 
+    def extend(self, budget: int) -> None:
+        """Go on to a larger budget, once all trials of the present one have been proposed."""
+        self.budget = budget
+
     def trace(self) -> Trace:
         """The study so far: its finished trials, its counts and any populations."""
         if self.history.settled == self.budget:

@@ -46,6 +46,18 @@ class Method(ABC):
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
         """A new search, and the waiting rule under which its trials do not depend on timing."""
 
+    def start_free(self, history: History, budget: int, seed: int) -> Search:
+        """A new search for the pace `Free`, under which any number of its trials may be running."""
+        return self.start(history, budget, seed)[0]
+
+    def has_generations(self, budget: int) -> bool:
+        """Whether it waits for whole generations, so that running freely makes it another."""
+        return False
+
+    def has_schedule(self, budget: int, larger: int) -> bool:
+        """Whether its first `budget` trials would be others in a study with a larger budget."""
+        return False
+
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
         """A whole study on a benchmark, in this process."""
         history = History(benchmark.info.goal, benchmark.space, learns=False)

@@ -50,7 +50,7 @@ PROBLEM = {
     "notes": "notes",
 }
 # study.json
-RECORD = {"finished": "finished", "error": "error", "metrics": "metrics", "versions": "versions"}
+RECORD = {"finished": "finished", "error": "error", "metrics": "metrics"}
 COUNTS = {
     "evaluations": "evaluations",
     "iterations": "iterations",

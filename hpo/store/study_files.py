@@ -111,7 +111,8 @@ def decode(study: Study, folder: Path, details: bool) -> Record | None:
         trace.populations, trace.space = found
     if _DIAGNOSTICS in there:
         diagnostics = _read(folder / _DIAGNOSTICS, checksums.get(_DIAGNOSTICS), json.loads)
-    return Record(study, trace, diagnostics=diagnostics, **manifest.load(head, manifest.RECORD))
+    stored = manifest.load(head, manifest.RECORD) | {"versions": head.get("versions", {})}
+    return Record(study, trace, diagnostics=diagnostics, **stored)
 
 
 def _checksums(head: dict[str, Any]) -> dict[str, int]:

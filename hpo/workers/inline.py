@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -150,17 +150,21 @@ def _no_lasting_effects() -> Iterator[None]:
     """Undo a job's settings for warnings, and stop after Ctrl-C even if the job has caught that."""
     interrupted = False
 
-    def interrupt(*_: object) -> None:
+    def interrupt(handler: Callable[..., Any], *arguments: object) -> None:
         nonlocal interrupted
-        interrupted = True
-        raise KeyboardInterrupt
+        try:
+            handler(*arguments)
+        except KeyboardInterrupt:
+            interrupted = True
+            raise
 
     with ExitStack() as stack:
         stack.enter_context(np.errstate())
         stack.enter_context(warnings.catch_warnings())
         for stop in (signal.SIGINT, signal.SIGTERM):
-            if _on_main_thread() and signal.getsignal(stop) is signal.default_int_handler:
-                stack.callback(signal.signal, stop, signal.signal(stop, interrupt))
+            if _on_main_thread() and callable(handler := signal.getsignal(stop)):
+                signal.signal(stop, partial(interrupt, handler))
+                stack.callback(signal.signal, stop, handler)
         yield
     if interrupted:  # scikit-learn, for one, returns a half-trained model
         raise KeyboardInterrupt

@@ -292,7 +292,7 @@ def _on(node: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function on one node, without taking any of its resources."""
     there = NodeAffinitySchedulingStrategy(node, soft=False)
     task: Any = ray.remote(function)
-    return task.options(num_cpus=0, scheduling_strategy=there).remote(*arguments)
+    return task.options(num_cpus=0, max_retries=0, scheduling_strategy=there).remote(*arguments)
 
 
 def _results(tasks: list[Any], seconds: float) -> list[Any]:

@@ -355,7 +355,7 @@ def test_a_built_in_optimizer_is_refused_only_if_it_proposes_other_trials(
     monkeypatch.setattr(DBO, "iterate", iterate)
     monkeypatch.setattr(surroundings, "_built_in", lambda: "a third release")
     assert job.run(**keys, seeds=2).summary.finished.all()
-    with pytest.raises(hpo.InputError, match=r"results dbo: it no longer proposes trial \d+"):
+    with pytest.raises(hpo.InputError, match=r"optimizer dbo: it no longer proposes trial \d+"):
         job.run(**keys, seeds=3)
 
 

@@ -74,7 +74,7 @@ def drive():
     view = StudyView("study", "minimize", by_run=True, pruner=None, trials=[], whole=False)
 
     def evaluate(objective, by_run, trial):
-        live = OptunaTrial(trial, 0, view) if by_run else None
+        live = OptunaTrial(trial, 0, view, print) if by_run else None
         value = objective(live or trial.params)
         trial = live.added_to(trial) if live else trial
         if math.isnan(value):
