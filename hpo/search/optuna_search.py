@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -110,7 +111,7 @@ class CmaEsSearch(OptunaSearch):
     ) -> None:
         super().__init__(sampler, history, budget, max(startup, 1))
         self._popsize = popsize or 0
-        self._first = budget  # the first trial of the first generation, once that is known
+        self._first = sys.maxsize  # the first trial of the first generation, once that is known
 
     def batch_start(self, number: int) -> int:
         """The first trial of the generation of trial `number`."""
