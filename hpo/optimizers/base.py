@@ -40,7 +40,7 @@ class Population:
     """The first best of all evaluated points. Replaced after each batch, never overwritten."""
     best_value: float
     progress: float
-    """The share of the budget spent."""
+    """The share of the budget or of the time spent. It falls back when the budget is extended."""
     memory: dict[str, Any]
     """Whatever else the algorithm keeps, as named arrays or numbers."""
     grid: Array

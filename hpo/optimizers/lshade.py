@@ -78,6 +78,7 @@ class LSHADE(Optimizer):
         archived = _select(x, f, y, fy, archive, archived, r)
         first = memory["first_size"]
         size = int(first + (self.min_size - first) * pop.progress + 0.5)  # (6)
+        size = min(size, n)  # progress falls back when a study is extended
         pop.x, pop.f = _best(x, f, size)
         if size < n:
             memory["archive"] = archive = archive[: int(self.archive * size + 0.5)]

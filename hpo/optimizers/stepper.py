@@ -29,6 +29,7 @@ class Stepper:
 
     `grid` is the cube distance between neighbouring values of each coordinate (0: continuous).
     `forkable=False` saves the copy of the state that `fork` needs in every iteration.
+    `size` replaces the population size that follows from the budget.
     """
 
     def __init__(
@@ -39,9 +40,10 @@ class Stepper:
         seed: int | None,
         grid: ArrayLike | None = None,
         forkable: bool = True,
+        size: int | None = None,
     ) -> None:
         self.optimizer, self.dim, self.budget = optimizer, dim, budget
-        size = optimizer.resolved_size(budget, dim)
+        size = size or optimizer.resolved_size(budget, dim)
         if size * dim > MAX_COORDINATES:
             raise InputError(
                 f"{size:,} individuals in {dim:,} dimensions are more than the limit of "
@@ -72,7 +74,7 @@ class Stepper:
         self._forkable = forkable
         # A generator cannot be copied, so a fork replays the iteration from its beginning.
         self._origin: tuple[Population, Any, int, int]
-        self._told: list[tuple[Array, Array]] = []
+        self._told: list[tuple[Array, Array, float | None]] = []
 
     @property
     def done(self) -> bool:
@@ -101,9 +103,12 @@ class Stepper:
             self.seconds += perf_counter() - COMPILING.seconds - began
         return self._batch
 
-    def tell(self, values: ArrayLike, x: ArrayLike | None = None) -> bool:
+    def tell(
+        self, values: ArrayLike, x: ArrayLike | None = None, progress: float | None = None
+    ) -> bool:
         """Give the values of the whole batch, and the points if they differ from those asked for.
 
+        `progress` replaces the share of the budget spent, as `pop.progress`.
         Returns whether an iteration has ended, in which case `snapshot` may be taken.
         """
         began = perf_counter() - COMPILING.seconds
@@ -113,7 +118,7 @@ class Stepper:
         if self._steps is None or f.shape != (len(batch),) or points.shape != batch.shape:
             raise ValueError(f"told {f.shape} values at {points.shape}; asked for {batch.shape}")
         if self._forkable:
-            self._told.append((f.copy(), points.copy()))
+            self._told.append((f.copy(), points.copy(), progress))
         row, lowest, failures = _settle(f)
         if lowest < pop.best_value or not self.evaluations:
             pop.best, pop.best_value = points[row].copy(), lowest
@@ -121,7 +126,7 @@ class Stepper:
             pop.x, pop.f = points.copy(), f.copy()
         self.failures += failures
         self.evaluations += len(f)
-        pop.progress = self.evaluations / self.budget
+        pop.progress = self.evaluations / self.budget if progress is None else progress
         ended = not self._cut and self._advance(Tried(points, f))
         if self.evaluations >= self.budget:
             self._steps, self._batch = None, batch[:0]
@@ -144,8 +149,8 @@ class Stepper:
         pop, twin.rng.bit_generator.state, twin.evaluations, twin.failures = self._origin
         twin.pop, twin._steps = pop.copy(), None  # noqa: SLF001
         twin.ask()
-        for values, x in self._told:
-            twin.tell(values, x)
+        for told in self._told:
+            twin.tell(*told)
         return twin
 
     def _start(self) -> Steps:

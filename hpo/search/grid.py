@@ -5,6 +5,7 @@ import random
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from hpo.benchmarks.suite import Benchmark
 from hpo.errors import InputError, whole
 from hpo.history import History, active
 from hpo.pace import Pace, Window
-from hpo.search.base import ListedSearch, Search
+from hpo.search.base import Search
 from hpo.search.cube import decode
 from hpo.search.method import Method
 from hpo.trial import Space
@@ -41,21 +42,44 @@ class Grid(Method):
         return super().check(budget, space, benchmark)
 
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
-        return ListedSearch(self._cells(history, budget, seed), history, budget), Window(budget)
+        return GridSearch(self.points, history, budget, seed), Window(budget)
 
-    def _cells(self, history: History, budget: int, seed: int) -> Iterator[Params]:
-        points = self.points or _most_points(history.space, budget)
-        axes = {name: _values(each, points) for name, each in history.space.items()}
-        seen: set[str] = set()
+    def has_schedule(self, budget: int, larger: int) -> bool:
+        return self.points is None
+
+
+class GridSearch(Search):
+    """Goes through a grid. When extended it finishes that, and adds the larger budget's grid."""
+
+    uses_results = False
+
+    def __init__(self, points: int | None, history: History, budget: int, seed: int) -> None:
+        super().__init__(history, budget)
+        self._points, self._seed = points, seed
+        self._tried: set[str] = set()
+        self._left = self._cells(budget)
+
+    def propose(self, number: int) -> Params | None:
+        return next(self._left, None)
+
+    def extend(self, budget: int) -> None:
+        super().extend(budget)
+        self._left = chain(self._left, self._cells(budget))
+
+    def _cells(self, budget: int) -> Iterator[Params]:
+        """The cells of this budget's grid that have not been tried."""
+        history = self.history
+        points = self._points or _most_points(history.space, budget)
+        axes = {name: axis_values(each, points) for name, each in history.space.items()}
         skipped = 0
-        for cell in _shuffled(math.prod(map(len, axes.values())), random.Random(seed)):
+        for cell in _shuffled(math.prod(map(len, axes.values())), random.Random(self._seed)):
             params = {}
             for name, values in axes.items():
                 cell, position = divmod(cell, len(values))
                 params[name] = values[position]
             # Cells that differ only in inactive parameters are one trial.
-            if (key := repr(active(params, history.conditions))) not in seen:
-                seen.add(key)
+            if (key := repr(active(params, history.conditions))) not in self._tried:
+                self._tried.add(key)
                 skipped = 0
                 yield params
             elif (skipped := skipped + 1) > _MOST_SKIPPED:
@@ -80,7 +104,8 @@ def _most_points(space: Space, budget: int) -> int:
     return max(bisect_right(range(budget + 1), budget, lo=1, key=cells) - 1, 2)
 
 
-def _values(distribution: Any, points: int) -> list[Any]:
+def axis_values(distribution: Any, points: int) -> list[Any]:
+    """A parameter's values in a grid: all of them, or `points` that are evenly spread."""
     if isinstance(distribution, CategoricalDistribution):
         return list(distribution.choices)
     size = _size(distribution, points)

@@ -13,6 +13,7 @@ from hpo.records import Trace
 from hpo.search import cost
 from hpo.search.array_loop import minimize
 from hpo.search.base import Search
+from hpo.search.free_swarm import FreeSwarmSearch
 from hpo.search.guided import GuidedSearch
 from hpo.search.method import Method
 from hpo.search.solve import batch_columns
@@ -54,6 +55,18 @@ class Metaheuristic(Method):
             return GuidedSearch(optimizer, history, budget, seed), Window(optimizer.parallel)
         search = SwarmSearch(optimizer, history, budget, seed)
         return search, Batch(search.batch_start)
+
+    def start_free(self, history: History, budget: int, seed: int) -> Search:
+        if self.has_generations(budget):
+            return FreeSwarmSearch(self._algorithm(budget), history, budget, seed)
+        return super().start_free(history, budget, seed)
+
+    def has_generations(self, budget: int) -> bool:
+        return not isinstance(for_budget(self.optimizer, budget), Guided)
+
+    def has_schedule(self, budget: int, larger: int) -> bool:
+        # Any algorithm may read `pop.progress`, and `auto` turns into one above its limit.
+        return self.has_generations(budget) or self.has_generations(larger)
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
         if benchmark.function is None:

@@ -9,7 +9,8 @@ from hpo.optimizers.stepper import Stepper
 from hpo.records import Snapshot, Trace
 from hpo.search.base import Search
 from hpo.search.cube import Cube, decode, encode
-from hpo.trial import Trial
+from hpo.search.schedule import Schedule
+from hpo.trial import Space, Trial
 from hpo.workload import Params
 
 
@@ -23,17 +24,27 @@ class SwarmSearch(Search):
     def __init__(self, optimizer: Optimizer, history: History, budget: int, seed: int) -> None:
         super().__init__(history, budget)
         self._optimizer, self._seed = optimizer, seed
+        self._schedule = Schedule(history, budget)
         self._restart(forkable=False)
 
     def batch_start(self, number: int) -> int:
         """The first trial of the batch of the next trial, `number`."""
-        return self._batch.start if number in self._batch else number
+        if number not in self._batch:
+            return number
+        # An extension splits a batch, whose first part may have been shown when the study ended.
+        ends = [budget for budget in self._schedule.budgets[:-1] if budget <= number]
+        return max([self._batch.start, *ends])
 
     def propose(self, number: int) -> Params:
         while number >= self.budget:  # the user's own Optuna study may run on
             self.budget *= 2
+            self._schedule = Schedule(self.history, self.budget)
         self._catch_up(number)
         return dict(self._proposals[number - self._batch.start]) if self.history.space else {}
+
+    def extend(self, budget: int) -> None:
+        super().extend(budget)
+        self._schedule.budgets.append(budget)
 
     def point(self, number: int) -> Array:
         """The coordinates of the trial that was proposed last."""
@@ -51,7 +62,8 @@ class SwarmSearch(Search):
         """Go back to before the first batch. Only a `forkable` state, the slower, can guess."""
         self._cube, self._forkable = Cube(self.history.space), forkable
         dim, grid = len(self._cube.space), self._cube.grid
-        self._stepper = Stepper(self._optimizer, dim, self.budget, self._seed, grid, forkable)
+        optimizer, size = self._optimizer, self._schedule.size(self._optimizer, dim)
+        self._stepper = Stepper(optimizer, dim, self.budget, self._seed, grid, forkable, size)
         self._before_guesses: list[Stepper] = []
         self._populations: list[Snapshot] = []
         self._batch = range(0)
@@ -90,18 +102,22 @@ class SwarmSearch(Search):
         x = self._stepper.ask().copy()
         for point, proposal, trial in zip(x, self._proposals, trials, strict=True):
             if trial:
-                self._correct(point, proposal, trial)
+                correct(point, proposal, trial, self._cube.space, self.history)
         losses = [self.history.goal.loss(trial) if trial else math.inf for trial in trials]
-        if self._stepper.tell(losses, x):
+        if self._stepper.tell(losses, x, self._schedule.progress(self._batch.stop)):
             self._populations.append(self._stepper.snapshot())
         self._batch = range(0)
 
-    def _correct(self, point: Array, proposal: Params, trial: Trial) -> None:
-        """Move a proposed point to what was evaluated. Unused parameters keep their coordinate."""
-        for j, (name, known) in enumerate(self._cube.space.items()):
-            if name not in trial.distributions:
-                continue
-            used, value = self.history.range_in(trial, name), trial.params[name]
+
+def correct(point: Array, proposal: Params, trial: Trial, space: Space, history: History) -> None:
+    """Move a proposed point to what was evaluated. Unused parameters keep their coordinate."""
+    for j, (name, known) in enumerate(space.items()):
+        if name not in trial.distributions:
+            continue
+        used, value = history.range_in(trial, name), trial.params[name]
+        if name in proposal:
             proposed = proposal[name] if used == known else decode(used, point[j])
-            if value != proposed and not math.isnan(coordinate := encode(used, value)):
-                point[j] = coordinate
+            if value == proposed:
+                continue
+        if not math.isnan(coordinate := encode(used, value)):
+            point[j] = coordinate
