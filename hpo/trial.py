@@ -1,5 +1,7 @@
 """A trial: the one record of an evaluation, from its proposal to its storage."""
 
+import math
+import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -40,6 +42,14 @@ class Trial:
     """Where its files are, relative to the experiment's results folder."""
     stops: bool = False
     """Whether the objective asked for the study to end with this trial."""
+    samples: tuple[float, ...] = ()
+    """With `repeats`, the values of which its own is the mean."""
+    saw: tuple[int, ...] = ()
+    """Where the study runs freely: the trials whose results its proposal was the first to see."""
+    progress: float | None = None
+    """The share of a study's limited time that was spent at its proposal."""
+    clock: float | None = None
+    """Where the study runs freely: the study's own seconds at its proposal, and then at its end."""
 
     @classmethod
     def from_optuna(cls, trial: "FrozenTrial") -> "Trial":
@@ -56,6 +66,12 @@ class Trial:
     def metrics(self) -> dict[str, float]:
         """The attributes that are numbers."""
         return {name: value for name, value in self.attrs.items() if type(value) in (int, float)}
+
+    @property
+    def deviation(self) -> float:
+        """The standard deviation of its repeats, or NaN."""
+        usable = len(self.samples) > 1 and all(map(math.isfinite, self.samples))
+        return statistics.stdev(self.samples) if usable else math.nan
 
     @property
     def value(self) -> float | None:

@@ -32,6 +32,13 @@ def tabulate(trials: Iterable[Trial]) -> Trace:
     metrics = [row.metrics for row in rows]
     for name in dict.fromkeys(name for own in metrics for name in own):
         columns[f"metrics_{name}"] = np.array([own.get(name, math.nan) for own in metrics], float)
+    if any(row.samples for row in rows):
+        columns["value_sd"] = np.array([row.deviation for row in rows])
+    if any(row.started for row in rows):
+        columns["started"] = np.array([row.started for row in rows], dtype=float)
+        columns["seconds"] = np.array([row.seconds for row in rows], dtype=float)
+    if any(row.clock is not None for row in rows):
+        columns["clock"] = np.array([row.clock for row in rows], dtype=float)
     if any(row.folder for row in rows):
         columns["folder"] = _column([row.folder or math.nan for row in rows])
     used = np.array([bool(row.params) for row in rows], dtype=bool)

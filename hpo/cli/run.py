@@ -24,6 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--optimizer", action="append", help="likewise, as in 'tpe,dbo(size=10)'; by default, auto"
     )
     keys.add_argument("--budget", help="evaluations per study, or 'official'")
+    keys.add_argument("--time", help="per study, as in 2h; it implies --parallel all")
+    keys.add_argument(
+        "--parallel", metavar="N", help="trials of a study at once; all: one for every worker"
+    )
     keys.add_argument("--seeds", help="a count, or a list such as 3,7,11")
     keys.add_argument("--prune", metavar="PRUNER", help="stop hopeless trials: true, or a name")
     keys.add_argument("--name", help="names the results folder and the MLflow experiment")
@@ -89,6 +93,8 @@ def _keys(args: Namespace) -> dict[str, Any]:
         "optimizers": args.optimizer and ",".join(args.optimizer),
         "budget": args.budget and _number(args.budget),
         "seeds": args.seeds.rstrip(",").split(",") if "," in (args.seeds or "") else args.seeds,
+        "time": args.time,
+        "parallel": args.parallel and _number(args.parallel),
         "prune": args.prune,
         "name": args.name,
     }

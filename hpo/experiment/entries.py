@@ -14,7 +14,7 @@ from optuna.distributions import FloatDistribution, distribution_to_json
 from hpo import passwords, settings
 from hpo.benchmarks import suite
 from hpo.benchmarks.suite import Benchmark
-from hpo.errors import InputError, at, unknown
+from hpo.errors import InputError, at, unknown, whole
 from hpo.experiment.problems import BenchmarkProblem, Budget, Problem, Seeds, TrialProblem
 from hpo.experiment.space import DeclaredSpace, parse_space
 from hpo.records import ProblemInfo
@@ -26,6 +26,7 @@ from hpo.usercode.loading import Source, installed
 from hpo.usercode.objective import Objective, locate
 from hpo.workload import Direction, Workload
 
+MAX_REPEATS = 1000
 _KINDS = ("benchmark", "workload", "objective", "command")
 
 
@@ -49,6 +50,7 @@ class _TrialKeys(_Keys):
     give_up_after: int = 10
     prune: Any = None
     deterministic: bool | None = None
+    repeats: int = 1
     files: list[str] | str = field(default_factory=list)
     isolate: bool | None = None
     shared: list[str] | str = field(default_factory=list)
@@ -60,6 +62,7 @@ class _TrialKeys(_Keys):
                 raise InputError(f"{name} must be above 0 and below 1e9")
         if self.gpus and not (0.01 <= self.gpus <= 1 or (self.gpus > 1 and self.gpus % 1 == 0)):
             raise InputError("gpus must be 0, a share from 0.01 to 1, or a whole number")
+        whole("repeats", self.repeats, 1, MAX_REPEATS)
         if self.keep_files != "all" and self.keep_files < 0:
             raise InputError("keep_files must be `all`, or a number of trials")
 
@@ -226,6 +229,14 @@ def _trial_problem(
         identity["when"] = conditions
     if (declared := keys.deterministic) and not workload.deterministic:
         identity["deterministic"] = True  # if it is not so, the results differ
+    deterministic = workload.deterministic if declared is None else declared
+    if keys.repeats > 1:
+        if deterministic:
+            raise InputError(
+                "repeats: the problem is deterministic, so each would give the same value. "
+                "To vary its splits and training, give more `seeds`"
+            )
+        identity["repeats"] = keys.repeats
     passwords.remember(plain([identity, objects]))
     built_in = source is not None and source.module.startswith("hpo.")
     return TrialProblem(
@@ -251,7 +262,8 @@ def _trial_problem(
         gpus=keys.gpus,
         timeout=keys.timeout,
         give_up_after=keys.give_up_after,
-        deterministic=workload.deterministic if declared is None else declared,
+        deterministic=deterministic,
+        repeats=keys.repeats,
     )
 
 

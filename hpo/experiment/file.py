@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hpo import passwords, settings
 from hpo.errors import InputError, at, whole
+from hpo.experiment import duration
 from hpo.experiment.entries import parse_problem
 from hpo.experiment.problems import (
     BenchmarkProblem,
@@ -19,7 +20,7 @@ from hpo.experiment.problems import (
     TrialProblem,
 )
 from hpo.experiment.yaml_file import read_mapping, with_settings
-from hpo.pace import DEFAULT_PARALLEL, Window
+from hpo.pace import DEFAULT_PARALLEL, Free, Window
 from hpo.records import Study
 from hpo.search import catalog, pruning
 from hpo.search.method import Method
@@ -32,6 +33,7 @@ MAX_TRIALS = 1_000_000
 MAX_EVALUATIONS = 100_000_000
 MAX_KEPT = 100_000_000
 MAX_LABEL = 200
+_USUAL_BUDGET = 100
 _OUTER_COMMA = re.compile(r",(?![^(]*\))")
 
 
@@ -44,9 +46,28 @@ class _File:
     name: str = "experiment"
     budget: Budget | None = None
     seeds: Seeds = 1
-    parallel: int | None = None
+    parallel: int | Literal["all"] | None = None
+    time: Any = None
     prune: Any = None
     keep: Literal["improvements", "all"] = "improvements"
+
+    @property
+    def window(self) -> int | None:
+        return None if self.parallel == "all" else self.parallel
+
+    @property
+    def seconds(self) -> float | None:
+        with at("time"):
+            return None if self.time is None else duration.seconds(self.time)
+
+
+class _Entrant(NamedTuple):
+    """An entry of `optimizers`."""
+
+    label: str
+    method: Method
+    prune: Any
+    freely: bool
 
 
 @dataclass(frozen=True)
@@ -70,17 +91,26 @@ class Experiment:
         problem = self.problems[study.problem]
         if isinstance(problem, BenchmarkProblem):
             return 1
-        own = self.methods[study.optimizer].width(study.budget, problem.dim)
+        if study.runs_freely:
+            return study.budget
+        planned = min(study.extended_from, default=study.budget)
+        own = self.methods[study.optimizer].width(planned, problem.dim)
         return min(own, window.size) if (window := self.window(study)) else own
 
     def window(self, study: Study) -> Window | None:
         """The earlier trials that a trial waits for, because its pruner or objective uses them."""
-        if study.pruning:
-            return Window(study.pruning["parallel"])
         problem = self.problems[study.problem]
-        if isinstance(problem, TrialProblem) and problem.uses_study:
-            return Window(study.identity.get("parallel", DEFAULT_PARALLEL))
-        return None
+        if not (study.pruning or (isinstance(problem, TrialProblem) and problem.uses_study)):
+            return None
+        if study.runs_freely:
+            return Free()
+        return Window((study.pruning or study.identity).get("parallel", DEFAULT_PARALLEL))
+
+    def optimizer_identity(self, study: Study, budget: int) -> dict[str, Any]:
+        """The optimizer's part of a study's identity, as it would be at another budget."""
+        method, dim = self.methods[study.optimizer], self.problems[study.problem].dim
+        resolved = passwords.blank(plain(_settings(method, budget, dim, study.runs_freely)))
+        return {"optimizer": study.identity["optimizer"] | {"settings": resolved}}
 
 
 def read_experiment(
@@ -107,18 +137,19 @@ def _parse(given: Mapping[str, Any], base: Path, flags: set[str]) -> Experiment:
         _check_name(file.name)
     _pruning(file.prune, file)  # checked also where no problem will use it
     problems = _problems(file, Path.cwd() if "problems" in flags else base, flags)
-    methods, prunes = _optimizers(file, Path.cwd() if "optimizers" in flags else base)
+    entrants = _optimizers(file, Path.cwd() if "optimizers" in flags else base)
+    methods = {label: entrant.method for label, entrant in entrants.items()}
     codes = {label: fingerprint.of_code(method.source) for label, method in methods.items()}
     studies: list[Study] = []
     warnings = {}
     for problem in problems:
         seeds = _seeds(file.seeds if problem.seeds is None else problem.seeds)
         for label, method in methods.items():
-            budget = 1 if method.reference else _budget(problem, file.budget)
+            budget = 1 if method.reference else _budget(problem, file)
             with at(f"{label} on {problem.label}"):
-                if warning := _check_pairing(problem, method, budget):
+                if warning := _check_pairing(problem, method, budget, file):
                     warnings[label] = f"Warning: {label} on {problem.label}: {warning}."
-                identity = _identity(problem, method, codes[label], prunes[label], budget, file)
+                identity = _identity(problem, entrants[label], codes[label], budget, file)
             same = fingerprint.digest(json.dumps(identity, sort_keys=True)), problem.label, label
             studies += [Study(*same, seed, budget, method.reference, identity) for seed in seeds]
             if len(studies) > MAX_STUDIES:
@@ -143,37 +174,53 @@ def _problems(file: _File, base: Path, flags: set[str]) -> list[Problem]:
     return problems
 
 
-def _optimizers(file: _File, base: Path) -> tuple[dict[str, Method], dict[str, Any]]:
-    """By label, each optimizer's method and its own `prune` key."""
-    methods, prunes = {}, {}
+def _optimizers(file: _File, base: Path) -> dict[str, _Entrant]:
+    entrants: dict[str, _Entrant] = {}
     for place, entry in _entries("optimizers", file.optimizers):
         with at(place):
-            label, method, prune = _optimizer(entry, file.parallel, base)
-            if label in methods:
-                raise InputError(f"{label} is there twice. Remove one, or give it a `label`")
-        methods[label], prunes[label] = method, prune
-    return methods, prunes
+            entrant = _optimizer(entry, file, base)
+            if entrant.label in entrants:
+                raise InputError(
+                    f"{entrant.label} is there twice. Remove one, or give it a `label`"
+                )
+        entrants[entrant.label] = entrant
+    return entrants
 
 
 def _identity(
-    problem: Problem, method: Method, code: dict[str, str], prune: Any, budget: int, file: _File
+    problem: Problem, entrant: _Entrant, code: dict[str, str], budget: int, file: _File
 ) -> dict[str, Any]:
     """All that decides a study's trials beside its seed. Its keys are part of the stored format."""
-    resolved = method.settings(budget, problem.dim)
+    method = entrant.method
+    extras: dict[str, Any] = {}
+    waits = method.has_generations(budget)  # on a benchmark, nothing else does
+    if isinstance(problem, TrialProblem) and not method.reference:
+        chosen = (
+            given for given in (entrant.prune, problem.prune, file.prune) if given is not None
+        )
+        described = _pruning(next(chosen, None), file)
+        extras = {"prune": described, "time": file.seconds}
+        waits = method.waits or problem.uses_study or any(extras.values())
+        if problem.uses_study and not described and file.window not in (None, DEFAULT_PARALLEL):
+            extras["parallel"] = whole("parallel", file.window)
+    if freely := entrant.freely and waits:
+        extras["parallel"] = "all"
+        if described := extras.get("prune"):
+            described["parallel"] = 1  # a pruner compares with every trial that has ended
+    resolved = _settings(method, budget, problem.dim, freely)
     identity = {
         "problem": problem.identity,
         "optimizer": {"name": method.name, "settings": resolved, "code": code},
         "budget": budget,
         "keep": file.keep if isinstance(problem, BenchmarkProblem) else "improvements",
+        **{key: value for key, value in extras.items() if value},
     }
-    if isinstance(problem, TrialProblem) and not method.reference:
-        chosen = (given for given in (prune, problem.prune, file.prune) if given is not None)
-        if described := _pruning(next(chosen, None), file):
-            identity["prune"] = described
-        elif problem.uses_study and file.parallel not in (None, DEFAULT_PARALLEL):
-            identity["parallel"] = whole("parallel", file.parallel)
     passwords.remember(plain(resolved))
     return passwords.blank(plain(identity))  # so a new password is no new set-up
+
+
+def _settings(method: Method, budget: int, dim: int | None, freely: bool) -> dict[str, Any]:
+    return method.free_settings(budget, dim) if freely else method.settings(budget, dim)
 
 
 def _pruning(given: Any, file: _File) -> dict[str, Any] | None:
@@ -183,7 +230,7 @@ def _pruning(given: Any, file: _File) -> dict[str, Any] | None:
         return None
     with at("prune"):
         entry = {} if word in ("true", "yes", "on") else with_settings(given)
-        return pruning.describe(entry, DEFAULT_PARALLEL if file.parallel is None else file.parallel)
+        return pruning.describe(entry, DEFAULT_PARALLEL if file.window is None else file.window)
 
 
 def _entries(key: str, given: Any) -> list[tuple[str, Any]]:
@@ -195,17 +242,24 @@ def _entries(key: str, given: Any) -> list[tuple[str, Any]]:
     return [(f"{key}, entry {n}", entry) for n, entry in enumerate(entries, start=1)]
 
 
-def _optimizer(entry: Any, parallel: int | None, base: Path) -> tuple[str, Method, Any]:
-    given = settings.respelled(with_settings(entry), ["name", "label", "prune"])
+def _optimizer(entry: Any, file: _File, base: Path) -> _Entrant:
+    given = settings.respelled(with_settings(entry), ["name", "label", "prune", "parallel"])
     name, label = given.pop("name", None), given.pop("label", None)
     if not isinstance(name, str):
         raise InputError(f"expected a name, or {{name: ..., setting: ...}}; got {entry!r}")
     shown, prune = dict(given), given.pop("prune", None)
+    freely = bool(file.seconds) or str(given.get("parallel", file.parallel)).lower() == "all"
+    if freely:
+        given.pop("parallel", None)
     method = catalog.method(name, given, base)
-    if parallel is not None and "parallel" in method.settings(100, 1):
-        method = catalog.method(name, {"parallel": parallel, **given}, base)
-    label = _variant(method.name, shown) if label is None else _checked(str(label))
-    return label, method, prune
+    if file.window is not None and "parallel" in method.settings(_USUAL_BUDGET, 1):
+        method = catalog.method(name, {"parallel": file.window, **given}, base)
+    name = method.name
+    if freely and method.has_generations(_USUAL_BUDGET):
+        name = f"{name}-async"  # overlapping generations make it another algorithm
+        shown.pop("parallel", None)
+    label = _variant(name, shown) if label is None else _checked(str(label))
+    return _Entrant(label, method, prune, freely)
 
 
 def _label(problems: list[Problem]) -> None:
@@ -258,10 +312,14 @@ def _seeds(given: Seeds) -> list[int]:
     return seeds
 
 
-def _budget(problem: Problem, default: Budget | None) -> int:
-    budget = default if problem.budget is None else problem.budget
+def _budget(problem: Problem, file: _File) -> int:
+    budget = file.budget if problem.budget is None else problem.budget
+    if budget is None and file.seconds:
+        return MAX_TRIALS
     if budget is None:
-        raise InputError("'budget' is missing: the number of evaluations per study")
+        raise InputError(
+            "'budget' is missing: the number of evaluations per study. Or give a `time`"
+        )
     if budget == "official":
         if isinstance(problem, BenchmarkProblem) and problem.benchmark.official_budget:
             return problem.benchmark.official_budget
@@ -272,14 +330,21 @@ def _budget(problem: Problem, default: Budget | None) -> int:
     return budget
 
 
-def _check_pairing(problem: Problem, method: Method, budget: int) -> str | None:
+def _check_pairing(problem: Problem, method: Method, budget: int, file: _File) -> str | None:
     """Refuse an optimizer that cannot run on a problem. Gives any warning about it."""
     if problem.space == {} and not method.reference:
         raise InputError("the space has nothing to search. To run it once, use `untuned`")
     if method.reference and isinstance(problem, TrialProblem):
         problem.fixed(method.settings(budget, problem.dim)["params"])
     benchmark = problem.benchmark if isinstance(problem, BenchmarkProblem) else None
-    return method.check(budget, problem.space, benchmark)
+    if file.seconds is None:
+        return method.check(budget, problem.space, benchmark)
+    if benchmark:
+        raise InputError(
+            "time: a benchmark is compared by evaluations, so give it a `budget` alone"
+        )
+    method.check(min(budget, _USUAL_BUDGET), problem.space, None)  # its cost ends with the time
+    return None
 
 
 def _check_studies(studies: list[Study]) -> None:

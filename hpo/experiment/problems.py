@@ -77,6 +77,8 @@ class TrialProblem(Problem):
     timeout: float | None
     give_up_after: int
     deterministic: bool
+    repeats: int
+    """How often each trial is evaluated."""
 
     @property
     def has_final_fit(self) -> bool:

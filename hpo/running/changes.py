@@ -13,9 +13,11 @@ from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
 from hpo.records import Study
 from hpo.running import surroundings
+from hpo.running.growth import continued
 from hpo.store.folder import Store
 from hpo.store.manifest import plain
 from hpo.text import listed
+from hpo.usercode.fingerprint import digest
 
 # Changes that may leave the objective as it was. Any other changes what the optimizer proposes.
 _KEEPABLE = ("problem: code", "problem: data", "problem: timeout", "optimizer: code")
@@ -29,6 +31,8 @@ class Findings:
     """By subject, the code whose hash differs, perhaps only because Python does."""
     kept: set[str] = field(default_factory=set)
     """The subjects whose results the user keeps across a change."""
+    grown: set[str] = field(default_factory=set)
+    """The ids of the studies that get a larger budget or more time."""
 
 
 def reconcile(experiment: Experiment, store: Store, keep: bool) -> Findings:
@@ -65,11 +69,18 @@ def reconcile(experiment: Experiment, store: Store, keep: bool) -> Findings:
         problem = experiment.problems[label]
         return surroundings.problem_essence(problem) if isinstance(problem, TrialProblem) else {}
 
-    studies, earlier = [], []
+    studies, earlier, taken = [], [], set(stored)
     for own, before in zip(wanted.values(), _match(experiment, wanted, stored), strict=True):
         first = own[0]
+        if before and problems[first.problem].benchmark and first.budget > before[0].budget:
+            stored[before[0].id], before = before, []  # it is so cheap that it starts anew
+        if not before and first.id in taken:  # a study that has changed since began like this
+            own = [replace(study, id=digest([first.id, sorted(taken)])) for study in own]
         if before:
-            info, old = problems[first.problem], _identity_today(before[0], first, experiment)
+            first, grown = continued(first, before[0], experiment)
+            if grown.identity != before[0].identity:
+                findings.grown.add(grown.id)
+            info, old = problems[first.problem], _identity_today(grown, first, experiment)
             new = dict(first.identity)
             compare(before[0], "problem", first.problem, old.pop("problem"), new.pop("problem"))
             compare(
@@ -77,7 +88,7 @@ def reconcile(experiment: Experiment, store: Store, keep: bool) -> Findings:
             )
             changes[info.name] += _differences(old, new)
             problems[first.problem] = replace(info, notes=store.problems[before[0].problem].notes)
-            own = [replace(study, id=before[0].id) for study in own]
+            own = [replace(first, id=before[0].id, seed=study.seed) for study in own]
             seeds = {study.seed for study in before} - {study.seed for study in own}
             earlier += [replace(own[0], seed=seed) for seed in sorted(seeds)]
         studies += own

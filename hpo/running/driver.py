@@ -52,6 +52,7 @@ class _Work(NamedTuple):
     loaded: dict[str, Any]
     verification: Verification
     retries: Retries
+    grown: list[Study]
     used_files: dict[str, UsedFiles]
 
 
@@ -131,7 +132,8 @@ def _plan(
     findings = reconcile(experiment, store, options.keep_results)
     mending.mend_trials(store, repair)
     retries = Retries(experiment, store, store.studies if options.retry_failed else [])
-    todo = plan.unfinished(store, retries.keys)
+    grown = [study for study in store.all_studies if study.id in findings.grown]
+    todo = plan.unfinished(store, retries.keys | {study.key for study in grown})
     verification = Verification(experiment, store, todo, findings)
     loaded, used_files = {}, {}
     for problem in experiment.trial_problems([*todo, *verification.needs]):
@@ -143,7 +145,7 @@ def _plan(
     progress.say("\n".join(plan.overview(experiment, store, todo)))
     if options.retry_failed:
         progress.say(retries.describe())
-    return _Work(todo, loaded, verification, retries, used_files)
+    return _Work(todo, loaded, verification, retries, grown, used_files)
 
 
 def _carry_out(
@@ -165,6 +167,8 @@ def _carry_out(
             )
         store.running_versions = surroundings.recorded_versions()
         store.versions = store.versions or store.running_versions
+        for study in work.grown:
+            store.reopen(study)
         store.save_manifest()
         store.save_evidence()
         work.retries.reopen()

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from hpo.experiment.file import Experiment
 from hpo.records import Study
@@ -27,7 +28,7 @@ def overview(experiment: Experiment, store: Store, todo: Sequence[Study]) -> lis
     lines = [
         f"{experiment.name}: {count(len(experiment.problems), 'problem')}, "
         f"{count(len(experiment.methods), 'optimizer')}, {_studies(len(studies))}, "
-        f"{count(sum(study.budget for study in studies), 'trial')}."
+        f"{_size(studies)}."
     ]
     if done := len(studies) - len(todo):
         lines.append(f"Already finished: {_studies(done)}{_failures(store, todo)}.")
@@ -55,11 +56,35 @@ def parallelism(experiment: Experiment, todo: Sequence[Study]) -> list[str]:
         by_problem[study.problem].append(study)
     widths = {label: sum(map(experiment.width, own)) for label, own in by_problem.items()}
     lines = [
-        f"  {label}: {_studies(len(own))}, {count(sum(s.budget for s in own), 'trial')}, "
-        f"up to {widths[label]:,} at once"
+        f"  {label}: {_studies(len(own))}, {_size(own)}, "
+        + ("every worker" if own[0].seconds else f"up to {widths[label]:,} at once")
         for label, own in by_problem.items()
     ]
+    if todo[0].seconds:
+        return lines
     return [*lines, f"This can keep up to {count(sum(widths.values()), 'worker')} busy."]
+
+
+def idle_workers(
+    experiment: Experiment, store: Store, todo: Sequence[Study], workers: int
+) -> str | None:
+    """Advice if the studies of one kind of worker, by waiting, leave over half of those idle."""
+    width = sum(map(experiment.width, todo[:workers]))
+    if 2 * width >= workers or all(experiment.width(study) == study.budget for study in todo):
+        return None
+    if all(store.problems[study.problem].benchmark for study in todo):
+        return None
+    anew = " under a new --name" if any(map(store.has_results, todo)) else ""
+    return (
+        f"This run can keep only {width:,} of {workers:,} workers busy, because trials wait for "
+        f"earlier results so that they repeat. To use them all, add --parallel all{anew}."
+    )
+
+
+def _size(studies: Sequence[Study]) -> str:
+    if seconds := studies[0].seconds:
+        return f"{timedelta(seconds=round(seconds))} for each"
+    return count(sum(study.budget for study in studies), "trial")
 
 
 def _failures(store: Store, todo: Sequence[Study]) -> str:

@@ -4,12 +4,11 @@ import math
 import shutil
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from optuna.distributions import CategoricalDistribution
-from optuna.pruners import BasePruner, NopPruner
 
 from hpo.benchmarks.suite import Benchmark
 from hpo.experiment.file import Experiment
@@ -18,7 +17,9 @@ from hpo.isolation.sandbox import was_restarted
 from hpo.payload import Failure, Payload
 from hpo.records import Record, Study
 from hpo.running.trial_jobs import TrialJobs
+from hpo.running.used_files import UsedFiles
 from hpo.search.pruning import Pruning
+from hpo.store.evidence import Evidence
 from hpo.store.folder import Store
 from hpo.text import digits_to_tell_apart, headline, number
 from hpo.trial import Trial
@@ -53,7 +54,11 @@ def choose(
     A change may touch one choice of a parameter alone, so together they take every choice.
     """
     usable = sorted(
-        (p for p in stored if p.trial.state == "COMPLETE" and p.trial.reused is None),
+        (
+            _first_repeat(p)
+            for p in stored
+            if p.trial.state == "COMPLETE" and p.trial.reused is None
+        ),
         key=lambda probe: probe.trial.seconds,
     )
     points = defaultdict(set)
@@ -130,9 +135,17 @@ class Prober:
     def _job(self, probe: Probe, place: int) -> Job:
         study, problem = probe.study, self._experiment.problems[probe.study.problem]
         assert isinstance(problem, TrialProblem)
-        pruning = _NeverPruning(study.pruning) if study.pruning else None
+        pruning = Pruning(study.pruning) if study.pruning else None
         window = self._experiment.window(study)
-        jobs = TrialJobs(study, problem, self._payload, self._store, window, pruning)
+        jobs = TrialJobs(
+            study,
+            problem,
+            self._payload,
+            self._store,
+            window,
+            pruning,
+            UsedFiles(problem, Evidence()),
+        )
         job = jobs.trial(probe.trial, dict(enumerate(self._store.trials(study))))
         return replace(job, folder=job.folder and self._folder / str(place), shown=None)
 
@@ -150,14 +163,11 @@ def of_benchmark(benchmark: Benchmark, record: Record) -> Verdict:
     return Verdict("changed", f"a stored point {_then_and_now(stored, first)}")
 
 
-class _NeverPruning(Pruning):
-    """Lets a trial do all that it does under a pruner, and run to its end."""
-
-    def pruner(self) -> BasePruner:
-        return NopPruner()
-
-    def peers(self, number: int, trials: Mapping[int, Trial]) -> list[Trial]:
-        return []
+def _first_repeat(probe: Probe) -> Probe:
+    if not (samples := probe.trial.samples):
+        return probe
+    seconds = probe.trial.seconds / len(samples)
+    return Probe(probe.study, replace(probe.trial, values=samples[:1], seconds=seconds))
 
 
 def _choices(trial: Trial) -> set[tuple[str, str]]:

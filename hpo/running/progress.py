@@ -10,7 +10,7 @@ from rich import progress
 from rich.console import Console
 
 from hpo.records import Study
-from hpo.text import headline
+from hpo.text import count, headline
 
 _LINE_SECONDS = 10.0
 _FAILURES_SHOWN = 3
@@ -40,6 +40,8 @@ class Progress:
         self._console, self._live = console, live and console.is_terminal
         self._tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
         self._benchmarks: set[str] = set()
+        self._time_left: dict[str, float] = {}  # of each study that is limited by time
+        self._time = 0.0
         self._said: set[str] = set()
         self._studies = self._studies_done = self._failed = 0
         self._first_start: float | None = None
@@ -73,6 +75,9 @@ class Progress:
     def expect(self, study: Study, trials: int | None, final: bool) -> None:
         """Count a study's jobs as left. `trials` is None for a benchmark, which is one job."""
         self._studies += 1
+        if study.seconds:
+            self._time += study.seconds
+            self.time_left(study, study.seconds)
         if trials is None:
             self._benchmarks.add(study.problem)
         self._tally(study, False).left += 1 if trials is None else trials
@@ -91,9 +96,13 @@ class Progress:
         if error is not None and self._failed <= _FAILURES_SHOWN:
             self.say(f"A trial of {study.problem} failed: {headline(error)}")
 
+    def time_left(self, study: Study, seconds: float) -> None:
+        self._time_left[study.key] = max(seconds, 0)
+
     def skip(self, study: Study, trials: int) -> None:
         """Take back trials that a study will not need after all."""
         self._tally(study, False).left -= trials
+        self._time_left.pop(study.key, None)
 
     def study_ended(self) -> None:
         self._studies_done += 1
@@ -107,14 +116,20 @@ class Progress:
         done, left = sum(tally.done for tally in trials), sum(tally.left for tally in trials)
         share = self._share_done()
         parts = [f"{self._studies_done:,}/{self._studies:,} studies"]
-        if trials:
+        if self._time:
+            parts.append(count(done, "trial"))
+        elif trials:
             parts.append(f"{done:,}/{done + left:,} trials")
         if self._failed:
             parts.append(f"{self._failed:,} failed")
         parts.append(f"{busy} running")
         # Trials say nothing of how long the final fits after them take.
         foreseeable = any(tally.left and tally.done for tally in self._tallies.values())
-        if share and self._first_start and foreseeable:
+        if self._time:
+            seconds = sum(self._time_left.values())
+            share = 1 - seconds / self._time
+            parts.append(f"{timedelta(seconds=round(seconds))} left")
+        elif share and self._first_start and foreseeable:
             # Up to the last result, or the estimate would grow while a long job runs.
             remaining = round((self._last_end - self._first_start) * (1 - share) / share)
             unseen = any(tally.left and not tally.done for tally in self._tallies.values())

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 from hpo.benchmarks.suite import Benchmark
 from hpo.experiment.file import Experiment
-from hpo.experiment.problems import TrialProblem
 from hpo.payload import Failure, Payload
 from hpo.records import Columns, Record, Study
+from hpo.running.course import Course
 from hpo.running.probes import ROUNDING, Verdict
 from hpo.store import study_files
 from hpo.trial import Trial
@@ -21,20 +21,13 @@ from hpo.workers.executor import Executor, Job
 Row = tuple[int, Sequence[Any], Sequence[Any]]
 
 
-def replayed(
-    experiment: Experiment, study: Study, stored: Sequence[Trial]
-) -> Iterator[tuple[Trial, int]]:
-    """What a new search proposes for each stored trial, and how many results it had seen."""
-    problem = experiment.problems[study.problem]
-    assert isinstance(problem, TrialProblem)
-    history = problem.history()
-    search, pace = experiment.methods[study.optimizer].start(history, study.budget, study.seed)
-    for trial in stored:
-        if not (proposal := search.ask(pace)):
-            return
-        yield proposal, len(history.seen) if search.uses_results else 0
-        if trial.finished:
-            search.tell(trial)
+def replayed(course: Course, count: int) -> Iterator[Trial]:
+    """What a new search proposes for each of a study's first `count` stored trials."""
+    while course.number < count and course.may_ask(0.0):
+        if proposal := course.ask():
+            yield proposal
+            if (stored := course.stored(proposal.number)) and stored.finished:
+                course.tell(stored)
 
 
 def of_trials(experiment: Experiment, study: Study, stored: Sequence[Trial], most: int) -> Verdict:
@@ -42,7 +35,7 @@ def of_trials(experiment: Experiment, study: Study, stored: Sequence[Trial], mos
 
     def rows() -> list[Row]:
         found: list[Row] = []
-        for proposal, _ in islice(replayed(experiment, study, stored), most):
+        for proposal in replayed(Course(experiment, study, stored), most):
             trial = stored[proposal.number]
             # A worker fits a proposal to the range that the objective asks for.
             names = [

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from hpo.experiment.file import Experiment
 from hpo.records import Study
+from hpo.running.course import Course
 from hpo.running.replay import replayed
 from hpo.store.folder import Store
 from hpo.text import count
@@ -22,7 +23,7 @@ class Retries:
             trials = store.trials(study)
             if failed := {trial.number for trial in trials if trial.state == "FAIL"}:
                 seen = _seen_by_kept_trials(experiment, study, trials)
-                if free := {number for number in failed if number >= seen}:
+                if free := failed - seen:
                     self._numbers.append((study, free))
                 self._staying += len(failed - free)
 
@@ -45,10 +46,14 @@ class Retries:
         store = self._store
         for study, numbers in self._numbers:
             trials = [
-                Trial(trial.number, {}, {}) if trial.number in numbers else trial
+                Trial(
+                    trial.number, {}, {}, saw=trial.saw, progress=trial.progress, clock=trial.clock
+                )
+                if trial.number in numbers
+                else trial
                 for trial in store.trials(study)
             ]
-            while trials and not trials[-1].finished:
+            while trials and not trials[-1].finished and not study.runs_freely:
                 trials.pop()
             store.reopen(study)
             for name in (*map(str, numbers), "final"):
@@ -56,11 +61,13 @@ class Retries:
             store.storage.rewrite(study, store.problems[study.problem].direction, trials)
 
 
-def _seen_by_kept_trials(experiment: Experiment, study: Study, trials: Sequence[Trial]) -> int:
-    """How many of a study's first trials had a say in some trial that did not fail."""
+def _seen_by_kept_trials(experiment: Experiment, study: Study, trials: Sequence[Trial]) -> set[int]:
+    """The trials that had a say in some trial that did not fail."""
     kept = [trial.number for trial in trials if trial.state in ("COMPLETE", "PRUNED")]
     if not kept:
-        return 0
-    seen = max(seen for _, seen in replayed(experiment, study, trials[: kept[-1] + 1]))
+        return set()
+    course = Course(experiment, study, trials)
+    list(replayed(course, kept[-1] + 1))
+    seen = {trial.number for trial in course.history.seen if course.search.uses_results}
     window = experiment.window(study)
-    return max(seen, window.visible(kept[-1])) if window else seen
+    return seen | set(range(window.visible(kept[-1]))) if window else seen

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, islice
 from operator import attrgetter
 
@@ -10,10 +11,12 @@ from hpo.experiment.file import Experiment
 from hpo.experiment.problems import BenchmarkProblem, TrialProblem
 from hpo.payload import Payload, WorkerKind
 from hpo.records import Study
-from hpo.running import early_failures
+from hpo.running import early_failures, plan
+from hpo.running.clocks import Clocks
 from hpo.running.progress import Progress
+from hpo.running.sharing import Shared
 from hpo.running.study_run import BenchmarkRun, StudyRun
-from hpo.running.trial_run import TrialRun
+from hpo.running.trial_run import Company, TrialRun
 from hpo.running.used_files import UsedFiles, save_evidence
 from hpo.store.folder import Store
 from hpo.workers.executor import Executor, Job
@@ -37,11 +40,23 @@ def schedule(
     }
     unproven: dict[str, early_failures.Held] = {label: [] for label in with_trials.keys() - proven}
 
+    clocks: dict[WorkerKind, Clocks] = defaultdict(Clocks)
+
+    @cache
+    def sharing(label: str, seed: int) -> Shared:
+        return Shared(with_trials[label], seed, store)
+
     def start(item: tuple[Study, Payload]) -> StudyRun:
         problem = experiment.problems[item[0].problem]
         if isinstance(problem, BenchmarkProblem):
             return BenchmarkRun(*item, store, progress, problem.benchmark)
-        return TrialRun(*item, store, progress, experiment, unproven, used_files[problem.label])
+        assert isinstance(problem, TrialProblem)
+        (study, payload), used = item, used_files[problem.label]
+        shared = sharing(problem.label, study.seed) if problem.deterministic else None
+        company = Company(
+            experiment, unproven, used, shared, clocks[payload.kind], executor.waker()
+        )
+        return TrialRun(*item, store, progress, company)
 
     by_kind = defaultdict(list)
     for study, payload in todo:
@@ -56,6 +71,11 @@ def schedule(
     pending = {kind: map(start, by_kind[kind]) for kind in kinds}
     active: dict[WorkerKind, list[StudyRun]] = {kind: [] for kind in kinds}
 
+    for kind in kinds:
+        studies = [study for study, _ in by_kind[kind]]
+        if advice := plan.idle_workers(experiment, store, studies, executor.capacity(kind)):
+            progress.say_once(advice)
+
     ticked_at = 0.0
     while True:
         for kind in kinds:
@@ -63,11 +83,16 @@ def schedule(
                 executor.submit(job)
             if not active[kind]:
                 executor.release(kind)
+            elif executor.busy():
+                clocks[kind].start()
+        idle = executor.empty and not any(run.thinking for run in chain(*active.values()))
         for label, held in unproven.items():
-            if held and (executor.empty or _hopeless(with_trials[label], held, active)):
+            if held and (idle or _hopeless(with_trials[label], held, active)):
                 raise early_failures.give_up(label, held, store.folder / "failures.log")
-        if executor.empty:
+        if idle and not any(active.values()):
             return
+        if idle:  # one study has just given another the result that it waited for
+            continue
         executor.step()
         if time.monotonic() - ticked_at > _TICK_SECONDS:
             ticked_at = time.monotonic()
@@ -84,7 +109,12 @@ def _next_job(pending: Iterator[StudyRun], active: list[StudyRun]) -> Job | None
     active.sort(key=attrgetter("rounds_left"), reverse=True)
     job = next(filter(None, (run.next_job() for run in active)), None)
     active[:] = [run for run in active if not run.over]
-    while job is None and (run := next(pending, None)):
+    # Slow samplers must not bring in every study at once.
+    while (
+        job is None
+        and sum(run.thinking for run in active) < _STUDIES_IN_FLIGHT
+        and (run := next(pending, None))
+    ):
         active.append(run)
         job = run.next_job()
     return job

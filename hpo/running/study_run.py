@@ -24,6 +24,11 @@ class StudyRun(ABC):
         self.rounds_left = math.inf
         """How many trials it must still run one after the other. Benchmarks simply go first."""
 
+    @property
+    def thinking(self) -> bool:
+        """Whether its optimizer is at work on a proposal."""
+        return False
+
     @abstractmethod
     def next_job(self) -> Job | None:
         """The job to run next, or None while the study waits for results."""

@@ -8,12 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from optuna.pruners import NopPruner
+
 from hpo import passwords, trial_files
 from hpo.experiment.problems import TrialProblem
 from hpo.isolation.sandbox import was_restarted
 from hpo.pace import Window
 from hpo.payload import Failure, Payload
 from hpo.records import Study
+from hpo.running.used_files import UsedFiles
 from hpo.search.pruning import Pruning
 from hpo.store.folder import Store
 from hpo.store.live import LiveTrial
@@ -33,22 +36,30 @@ class TrialJobs:
     store: Store
     window: Window | None
     pruning: Pruning | None
+    used_files: UsedFiles
 
     @property
     def by_run(self) -> bool:
         """Whether the objective defines the space, and so may use other than the proposed."""
         return self.problem.space is None and not self.study.reference
 
-    def trial(self, proposal: Trial, earlier: Mapping[int, Trial]) -> Job:
+    def trial(self, proposal: Trial, earlier: Mapping[int, Trial], repeat: int = 0) -> Job:
+        """The job of one evaluation. Only the first of a trial that has not ended can be pruned."""
         # A worker needs the ranges only to tell whether the objective asks for the same.
         ranges = proposal.distributions if self.by_run else {}
         number, problem = proposal.number, self.problem
         trial = Trial(number, problem.arguments(proposal.params), ranges)
         view = self._view(number, earlier)
-        call = partial(calls.evaluate, trial, self.study.seed, problem.metric, view)
+        if view and view.pruner and (repeat or proposal.finished):
+            view = view._replace(pruner=NopPruner())
+        call = partial(calls.evaluate, trial, self.study.seed, repeat, problem.metric, view)
         shown = partial(LiveTrial, self.study.key, number, proposal.params)
         return Job(
-            self.payload, call, timeout=problem.timeout, folder=self.folder(number), shown=shown
+            self.payload,
+            call,
+            timeout=problem.timeout,
+            folder=self.folder(self.folder_name(number, repeat)),
+            shown=None if proposal.finished else shown,
         )
 
     def final_fit(self, best: Trial, done: Callable[[Any, float], None]) -> Job:
@@ -60,7 +71,7 @@ class TrialJobs:
         if isinstance(result, Failure):
             began = time.time() - seconds
             trial = replace(
-                proposal, state="FAIL", error=result.text, started=began, seconds=seconds
+                proposal, state="FAIL", values=(), error=result.text, started=began, seconds=seconds
             )
         else:
             trial = result
@@ -73,6 +84,9 @@ class TrialJobs:
             if trial.error:
                 trial_files.add_to_output(folder, trial.error)
         return trial
+
+    def folder_name(self, number: int, repeat: int) -> str:
+        return f"{number}.{repeat + 1}" if repeat else str(number)
 
     def folder(self, name: int | str) -> Path | None:
         relative = self.store.trial_folder(self.study, name)
@@ -93,7 +107,7 @@ class TrialJobs:
             return None
         if whole := self.problem.uses_study:
             assert self.window is not None
-            trials = [earlier[n] for n in range(self.window.visible(number))]
+            trials = [earlier[n] for n in range(self.window.visible(number)) if earlier[n].finished]
         else:
             trials = pruning.peers(number, earlier) if pruning else []
         name, pruner = f"{self.store.name}-{self.study.key}", pruning and pruning.pruner()

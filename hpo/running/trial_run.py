@@ -2,101 +2,111 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 from optuna.distributions import CategoricalDistribution
 
-from hpo import passwords
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
 from hpo.payload import Failure, Payload
 from hpo.records import Record, Study
 from hpo.running import early_failures
+from hpo.running.clocks import Clock, Clocks
+from hpo.running.conclusion import Conclusion
+from hpo.running.course import Course
+from hpo.running.evaluation import Evaluation
 from hpo.running.kept_files import KeptFiles
 from hpo.running.progress import Progress
 from hpo.running.repeats import Repeats
+from hpo.running.sharing import Shared, shares_trials
 from hpo.running.study_run import StudyRun
+from hpo.running.thinker import Thinker
 from hpo.running.trial_jobs import TrialJobs
 from hpo.running.used_files import UsedFiles
 from hpo.search.pruning import Pruning
 from hpo.store import study_files
 from hpo.store.folder import Store
 from hpo.trial import Trial
-from hpo.usercode import reads
-from hpo.workers import calls
 from hpo.workers.executor import Job
 
 _CHECKPOINT_SECONDS = 20.0
 
 
+class Company(NamedTuple):
+    """What a study has in common with the others of its run."""
+
+    experiment: Experiment
+    unproven: dict[str, early_failures.Held]
+    used_files: UsedFiles
+    shared: Shared | None
+    clocks: Clocks
+    wake: Callable[[], None] | None
+
+
 class TrialRun(StudyRun):
-    """Hands out a job per trial, then one for the final fit. Stored trials are only replayed."""
+    """Hands out the jobs of each trial, then those of its end. Stored trials are only replayed."""
 
     def __init__(
-        self,
-        study: Study,
-        payload: Payload,
-        store: Store,
-        progress: Progress,
-        experiment: Experiment,
-        unproven: dict[str, early_failures.Held],
-        used_files: UsedFiles,
+        self, study: Study, payload: Payload, store: Store, progress: Progress, company: Company
     ) -> None:
         super().__init__(study, payload, store, progress)
+        experiment, self._unproven = company.experiment, company.unproven
         problem = experiment.problems[study.problem]
         assert isinstance(problem, TrialProblem)
-        self._problem, self._unproven, self._used_files = problem, unproven, used_files
-        goal, most = problem.info.goal, problem.keep_files
-        self._history = problem.history()
-        self._kept = None if most is None else KeptFiles(store.folder, goal, most)
-        self._window = experiment.window(study)
-        self._early: dict[int, tuple[Trial, float]] = {}  # results that wait for their turn
-        self._stopped = False
-        pruning = Pruning(study.pruning) if study.pruning else None
-        self._jobs = TrialJobs(study, problem, payload, store, self._window, pruning)
-        self._cleaned: set[int] = set()  # the trials that were given a clean start
+        self._problem, self._shared, most = problem, company.shared, problem.keep_files
+        self._kept = None if most is None else KeptFiles(store.folder, problem.info.goal, most)
+        pruning, window = (
+            Pruning(study.pruning) if study.pruning else None,
+            experiment.window(study),
+        )
+        self._jobs = TrialJobs(study, problem, payload, store, window, pruning, company.used_files)
         self._repeats = Repeats() if problem.deterministic else None
-        self._stored = store.trials(study)
-        self._open: dict[int, Trial] = {}  # proposed, and not yet stored
+        self._open: dict[int, Trial] = {}  # proposed, and without a stored result
         self._ready: deque[Trial] = deque()
+        self._queued: deque[Job] = deque()
+        self._early: dict[int, tuple[Trial, float]] = {}  # results that wait for their turn
+        self._taken = 0  # how many results it has taken in
+        self._stopped = self._concluding = False
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
+        stored = store.trials(study)
+        self._clock = Clock(company.clocks, max((t.clock or 0.0 for t in stored), default=0.0))
         with self._optimizer_errors():
-            method = experiment.methods[study.optimizer]
-            self._search, self._pace = method.start(self._history, study.budget, study.seed)
+            self._course = Course(experiment, study, stored)
+            self._thinker = Thinker(self._course.ask, company.wake)
             self._width = experiment.width(study)
-            self.rounds_left = (study.budget - len(self._stored)) / self._width
+            self.rounds_left = (study.budget - len(stored)) / self._width
+
+    @property
+    def thinking(self) -> bool:
+        return not self.over and self._thinker.busy
 
     def next_job(self) -> Job | None:
         held = self._unproven.get(self.study.problem)
-        if held and early_failures.too_many(held, self._problem.give_up_after):
-            return None
-        while not (self.over or self._stopped) and (self._ready or self._ask()):
-            if not self._ready:
-                continue
-            proposal = self._ready.popleft()
-            again = proposal.number in self._cleaned
-            trial = self._repeats.claim(proposal) if self._repeats and not again else proposal
-            if trial and trial.finished:
-                self._ended(trial, 0.0)
-            elif trial:
-                self.running += 1
-                job = self._jobs.trial(proposal, self._history.trials)
-                job.done = partial(self._evaluated, proposal)
-                return job
-        if self.over or self.running or self._open:
-            return None
-        ended = self._stopped or self._history.settled == self._search.budget
-        return self._final_fit() if ended else None
+        given_up = held and early_failures.too_many(held, self._problem.give_up_after)
+        while not (self.over or self._queued or given_up) and self._advance():
+            pass
+        job = self._queued.popleft() if self._queued and not self.over else None
+        if job:
+            self.running += 1
+            job.done = partial(self._job_ended, job.done)
+        self._clock.set_load(self.running or self.thinking)
+        return job
 
     def checkpoint(self) -> None:
-        started = time.monotonic()
-        none_stored = len(self._open) == len(self._history.trials)
-        if self.over or none_stored or started < self._next_checkpoint:
+        if self.over or self.thinking or self._concluding:
             return
-        if record := self._record():
+        if self.study.seconds:
+            self.progress.time_left(self.study, self.study.seconds - self._clock.read())
+        started = time.monotonic()
+        if len(self._open) == self._course.number or started < self._next_checkpoint:
+            return
+        with self._optimizer_errors():
+            record = Record(self.study, self._course.trace())
+        if not self.over:
             self.store.save(self.study, study_files.encode(record))
         # The cost grows with the study, so the interval does too.
         cost = time.monotonic() - started
@@ -110,114 +120,147 @@ class TrialRun(StudyRun):
         except Exception as error:
             record = replace(self.store.record(self.study), error=Failure.of(error).text)
             self._end(study_files.encode(record))
+            # Other studies may be waiting for these.
+            for job in self._queued:
+                job.done(Failure("The optimizer of the study that was to run it raised."), 0.0)
+
+    def _job_ended(self, done: Callable[[Any, float], None], result: Any, seconds: float) -> None:
+        self.running -= 1
+        done(result, seconds)
+        self._clock.set_load(self.running or self.thinking)
+
+    def _advance(self) -> bool:
+        """Take one step towards the next job. False if the study must wait."""
+        if self._concluding:
+            return False
+        if self._ready and not self._stopped:
+            self._start(self._ready.popleft())
+            return True
+        if self.thinking or not (self._stopped or self._course.exhausted):
+            return self._ask()
+        if self._stopped and not self.running:  # the later trials are no part of the study
+            for number in [number for number in self._open if number >= self._taken]:
+                del self._open[number]
+                self._jobs.delete_files(number)
+        if not self.running and not self._open:
+            self._conclude()
+        return False
 
     def _ask(self) -> bool:
         """Take the search's next proposal: replay it if it is stored, or else make it ready."""
-        number, proposal = len(self._history.trials), None
-        if self._window and self._history.settled < self._window.visible(number):
-            return False
+        course, proposal = self._course, None
         with self._optimizer_errors():
-            proposal = self._search.ask(self._pace)
+            if not self.thinking and not course.may_ask(self._clock.read()):
+                return course.exhausted
+            self._clock.set_load(self.running or 1)
+            proposal = self._thinker.proposal()
         if proposal is None:
-            return False
+            return not self.thinking
+        number, stored = proposal.number, course.stored(proposal.number)
         if self.study.reference:
             params = self._problem.fixed(proposal.params)
             space = {name: CategoricalDistribution([value]) for name, value in params.items()}
             proposal = Trial(number, params, space)
-        stored = self._stored[number] if number < len(self._stored) else None
         # Where the objective defines the space, a stored trial lacks its inactive parameters.
         if stored and stored.params and not self._jobs.by_run:
-            proposal = Trial(number, stored.params, stored.distributions)
+            proposal = replace(proposal, params=stored.params, distributions=stored.distributions)
         if stored and stored.finished:
             self._tell(proposal, stored)
             if self._kept:
                 self._kept.add(stored)
-        else:
-            self._open[number] = proposal
-            self._ready.append(proposal)
-            self.rounds_left = (self.study.budget - number - 1) / self._width
+            return True
+        self._open[number] = proposal
+        self._ready.append(proposal)
+        self.rounds_left = (self.study.budget - number - 1) / self._width
+        if self.study.runs_freely and self.study.problem not in self._unproven:
+            self._store_proposals(number + 1)
         return True
 
-    def _evaluated(
-        self, proposal: Trial, result: tuple[Trial, reads.Touched] | Failure, seconds: float
-    ) -> None:
-        self.running -= 1
-        if isinstance(result, Failure):
-            self._ended(self._jobs.result(proposal, result, seconds), seconds)
+    def _start(self, proposal: Trial) -> None:
+        """Have a proposal evaluated, unless this study or another has that result."""
+        trial = self._repeats.claim(proposal) if self._repeats else proposal
+        if trial is None:
             return
-        trial, touched = result
-        number = trial.number
-        self._used_files.note(touched, self._jobs.folder(number))
-        if trial.error and number not in self._cleaned and self._jobs.was_restarted(number):
-            # The earlier attempt may have ended halfway through writing a checkpoint.
-            self._jobs.delete_files(number)
-            self._cleaned.add(number)
-            self._ready.append(proposal)
-            return
-        if self._jobs.pruning and trial.state == "COMPLETE" and not trial.reports:
-            self.progress.say_once(f"{self.study.problem} reports no progress, so none is pruned.")
-        self._ended(self._jobs.result(proposal, trial, seconds), seconds)
+        if trial.finished:
+            self._ended(trial, 0.0)
+        elif self._shared and shares_trials(self._problem, self.study):
+            evaluate = partial(self._evaluate, proposal, self._lend)
+            self._shared.trials.get(proposal.params, evaluate, partial(self._borrow, proposal))
+        else:
+            self._evaluate(proposal, self._ended)
+
+    def _evaluate(self, proposal: Trial, done: Callable[[Trial, float], None]) -> None:
+        earlier, repeats = self._course.history.trials, range(self._problem.repeats)
+        Evaluation(self._jobs, proposal, earlier, repeats, self._queued.append, done).start()
+
+    def _lend(self, trial: Trial, seconds: float) -> None:
+        assert self._shared is not None
+        self._ended(trial, seconds)
+        self._shared.trials.settle(trial.params, trial if trial.state == "COMPLETE" else None)
+
+    def _borrow(self, proposal: Trial, other: Trial) -> None:
+        own = {name: getattr(proposal, name) for name in ("number", "params", "distributions")}
+        self._ended(replace(other, **own), 0.0)
 
     def _ended(self, trial: Trial, seconds: float) -> None:
         """Take in a result. Where a trial may stop the study, results are taken in their order."""
-        if not self._problem.uses_study:
+        if self.over:
+            return
+        if self._jobs.pruning and trial.state == "COMPLETE" and not trial.reports:
+            self.progress.say_once(f"{self.study.problem} reports no progress, so none is pruned.")
+        if not self._problem.uses_study or self.study.runs_freely:
             self._accept(trial, seconds)
             return
         self._early[trial.number] = trial, seconds
-        while not self._stopped and self._history.settled in self._early:
-            self._accept(*self._early.pop(self._history.settled))
-        if self._stopped and not self.running:  # the later trials are no part of the study
-            for number in [number for number in self._open if number >= self._history.settled]:
-                del self._open[number]
-                self._jobs.delete_files(number)
+        while not self._stopped and self._taken in self._early:
+            self._accept(*self._early.pop(self._taken))
 
     def _accept(self, trial: Trial, seconds: float) -> None:
         proposal = self._open[trial.number]
+        clock = self._clock.read() if self.study.runs_freely else None
+        trial = replace(trial, saw=proposal.saw, progress=proposal.progress, clock=clock)
         self.progress.job_ended(self.study, seconds, trial.error)
         early_failures.store_or_hold(self._unproven, self.study.problem, trial, self._store)
         self._tell(proposal, trial)
 
     def _tell(self, proposal: Trial, trial: Trial) -> None:
-        self._search.tell(trial)
-        self._stopped |= trial.stops
+        self._course.tell(trial)
+        self._taken += 1
+        if trial.stops:
+            self._course.close()
+            self._stopped = not self.study.runs_freely
         if self._repeats:
             self._ready += self._repeats.settle(proposal, trial)
 
     def _store(self, trial: Trial) -> None:
         # Optuna numbers trials as they are created, so each one that was overtaken needs a place.
-        for number in range(self.store.storage.count(self.study), trial.number):
-            known = Trial(number, {}, {}) if self._problem.space is None else self._open[number]
-            self.store.add(self.study, known)
+        self._store_proposals(trial.number)
         self.store.add(self.study, trial)
         del self._open[trial.number]
+        if self.study.runs_freely and self._open:
+            self._store_proposals(next(reversed(self._open)) + 1)
         if self._kept:
             self._kept.add(trial)
 
-    def _record(self) -> Record | None:
-        """The study so far. A metaheuristic digests its last batch only here, and may raise."""
-        with self._optimizer_errors():
-            return Record(self.study, self._search.trace())
-        return None
+    def _store_proposals(self, stop: int) -> None:
+        """Store the trials below this number that the storage does not know yet."""
+        for number in range(self.store.storage.count(self.study), stop):
+            proposal = self._open[number]
+            if self._problem.space is None:
+                proposal = replace(proposal, params={}, distributions={})
+            self.store.add(self.study, proposal)
 
-    def _final_fit(self) -> Job | None:
-        if not (record := self._record()):
-            return None
-        record.finished = True
+    def _conclude(self) -> None:
+        self._concluding = True
+        with self._optimizer_errors():  # a metaheuristic digests its last batch only here
+            record = Record(self.study, self._course.trace(final=True), finished=True)
+        if self.over:
+            return
         self.progress.skip(self.study, self.study.budget - record.trace.counts.evaluations)
-        best = self._history.goal.best(record.trace.trials)
-        if best is None or not self._problem.has_final_fit:
-            self._end(study_files.encode(record))
-            return None
-        self.running += 1
-        return self._jobs.final_fit(self._history.trials[best], partial(self._fitted, record))
+        trials, fits = self._course.history.trials, self._shared.fits if self._shared else None
+        Conclusion(self._jobs, record, trials, fits, self._queued.append, self._concluded).start()
 
-    def _fitted(self, record: Record, result: calls.FinalFit | Failure, seconds: float) -> None:
-        self.progress.job_ended(self.study, seconds, final=True)
-        if isinstance(result, Failure):
-            if self._jobs.was_restarted("final"):
-                self._jobs.delete_files("final")  # or the next run would meet the same files
-            self._end(study_files.encode(replace(record, error=passwords.conceal(result.text))))
-        else:
-            diagnostics = passwords.blank(result.diagnostics)
-            record = replace(record, metrics=result.metrics, diagnostics=diagnostics)
-            self._end(result.files | study_files.encode(record))
+    def _concluded(self, files: study_files.Files, seconds: float) -> None:
+        if self._problem.has_final_fit:
+            self.progress.job_ended(self.study, seconds, final=True)
+        self._end(files)

@@ -80,8 +80,8 @@ class ObjectiveCheck(Check):
         self.suspects += surroundings.upgrades(old.versions, self.now.versions)
         # A few trials cannot clear code, which may differ only where they do not reach.
         self._edited = [n for n in files if n in old.read and n.endswith(".py") and n[0] != "/"]
-        left = sum(study.budget - store.count_finished(study) for study in todo)
-        usual = statistics.fmean([probe.trial.seconds for probe in trials] or [0])
+        usual = statistics.fmean([probe.trial.seconds for probe in trials] or [1])
+        left = sum(_trials_left(study, store, usual) for study in todo)
         recent = [probe for probe in trials if probe.trial.started >= old.since]
         self._wanted = probes.choose(recent, store, problem, thorough=bool(self.suspects))
         most = len(self._wanted) if self.suspects else max(left // _TRIALS_PER_PROBE, 1)
@@ -261,6 +261,11 @@ class Verification:
         for subject, check in self._checks.items():
             if check.due or check.todo or subject in self._kept:
                 self._store.evidence[subject] = check.now
+
+
+def _trials_left(study: Study, store: Store, seconds_each: float) -> int:
+    left = study.budget - store.count_finished(study)
+    return min(left, round(study.seconds / max(seconds_each, 1e-3))) if study.seconds else left
 
 
 def _objection(check: Check, verdict: Verdict) -> str | None:

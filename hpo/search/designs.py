@@ -33,6 +33,8 @@ CHUNK = 256  # a power of two, as Sobol' sequences want
 class Design(Method):
     """A method whose points are a fixed sequence."""
 
+    waits = False
+
     @abstractmethod
     def chunks(self, dim: int, seed: int) -> Iterator[Array]:
         """Points of the cube, without end."""
@@ -101,7 +103,7 @@ class Fixed(Method):
     """
 
     name = "fixed"
-    reference = True
+    reference, waits = True, False
     params: dict[str, Any]
 
     def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> None:

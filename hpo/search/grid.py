@@ -27,7 +27,7 @@ _MOST_SKIPPED = 100_000  # cells in a row that repeat a trial, after which a hug
 class Grid(Method):
     """Every combination of values once, in a random order. The study ends with the grid."""
 
-    name = "grid"
+    name, waits = "grid", False
     points: int | None = None
     """How many values a range gets. By default, as many as the budget has room for."""
 

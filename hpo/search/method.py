@@ -5,7 +5,7 @@ from typing import Any
 
 from hpo.benchmarks.suite import Benchmark
 from hpo.history import History
-from hpo.pace import Pace
+from hpo.pace import Free, Pace
 from hpo.records import Trace
 from hpo.search import cost
 from hpo.search.base import Search
@@ -24,10 +24,16 @@ class Method(ABC):
     """Where the code is, unless it is this package's or one of its dependencies'."""
     reference: bool = False
     """Whether it is no search but one trial, of the parameters in `settings(...)["params"]`."""
+    waits: bool = True
+    """Whether its trials wait for earlier results."""
 
     def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
         """Every setting with its resolved value, as JSON data. Part of a study's identity."""
         return values(self)
+
+    def free_settings(self, budget: int, dim: int | None) -> dict[str, Any]:
+        """The settings of the search that `start_free` gives."""
+        return self.settings(budget, dim) | {"parallel": "all"}
 
     def defaults(self, budget: int) -> dict[str, Any]:
         """The default settings. They stand in for those that a stored study does not have."""
@@ -62,3 +68,8 @@ class Method(ABC):
         """A whole study on a benchmark, in this process."""
         history = History(benchmark.info.goal, benchmark.space, learns=False)
         return solve_by_trials(*self.start(history, budget, seed), benchmark, keep_all)
+
+    def solve_freely(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
+        """Like `solve`, with the search that runs freely, on what is a single worker."""
+        history = History(benchmark.info.goal, benchmark.space, learns=False)
+        return solve_by_trials(self.start_free(history, budget, seed), Free(), benchmark, keep_all)

@@ -63,7 +63,15 @@ COUNTS = {
 }
 # An Optuna trial's user attribute "hpo" and its system attribute "hpo".
 TRIAL_USER = {"started": "started", "seconds": "seconds", "error": "error", "folder": "folder"}
-TRIAL_SYSTEM = {"marks": "pruner_state", "reused": "reused", "stops": "stops"}
+TRIAL_SYSTEM = {
+    "marks": "pruner_state",
+    "reused": "reused",
+    "stops": "stops",
+    "samples": "samples",
+    "saw": "saw",
+    "progress": "progress",
+    "clock": "clock",
+}
 
 
 def dump(thing: object, fields: Mapping[str, str]) -> dict[str, Any]:

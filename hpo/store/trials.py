@@ -23,6 +23,8 @@ from hpo.workload import Direction
 
 _FINISHED = tuple(state for state in TrialState if state.is_finished())
 
+_UNSET = manifest.dump(Trial(0, {}, {}), manifest.TRIAL_SYSTEM)
+
 
 class Storage:
     """One experiment's studies, by key, in a journal file or a database."""
@@ -165,8 +167,9 @@ def _to_stored(trial: Trial) -> FrozenTrial:
     user_attrs, system_attrs = {}, {}
     if trial.finished:
         user_attrs = {**trial.attrs, "hpo": manifest.dump(trial, manifest.TRIAL_USER)}
-    if trial.pruner_state or trial.stops or trial.reused is not None:
-        system_attrs = {"hpo": manifest.dump(trial, manifest.TRIAL_SYSTEM)}
+    ours = manifest.dump(trial, manifest.TRIAL_SYSTEM)
+    if ours := {key: value for key, value in ours.items() if value != _UNSET[key]}:
+        system_attrs = {"hpo": ours}
     ended = datetime.fromtimestamp(trial.started + trial.seconds) if trial.finished else None
     return FrozenTrial(
         number=trial.number,
@@ -187,4 +190,5 @@ def _from_stored(stored: FrozenTrial) -> Trial:
     attrs = dict(stored.user_attrs)
     ours = manifest.load(attrs.pop("hpo", {}), manifest.TRIAL_USER)
     ours |= manifest.load(stored.system_attrs.get("hpo", {}), manifest.TRIAL_SYSTEM)
+    ours |= {name: tuple(ours[name]) for name in ("samples", "saw") if name in ours}
     return replace(Trial.from_optuna(stored), attrs=attrs, **ours)

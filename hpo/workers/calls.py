@@ -3,6 +3,7 @@
 import sys
 import tempfile
 import time
+import zlib
 from bdb import BdbQuit
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from hpo.records import Record, Study
 from hpo.store.manifest import plain, storable
 from hpo.trial import Trial
 from hpo.usercode import fingerprint, reads
+from hpo.usercode.command import Command
 from hpo.usercode.objective import Objective
 from hpo.usercode.returned import value_and_others
 from hpo.workers import activity
@@ -41,7 +43,12 @@ class StudyView(NamedTuple):
 
 
 def evaluate(
-    trial: Trial, seed: int, metric: str | None, study: StudyView | None, payload: Payload
+    trial: Trial,
+    seed: int,
+    repeat: int,
+    metric: str | None,
+    study: StudyView | None,
+    payload: Payload,
 ) -> tuple[Trial, reads.Touched]:
     """Run one trial. Gives it with its result, and the user's files that it opened."""
     (workload, data), live = payload.data, None
@@ -51,7 +58,10 @@ def evaluate(
         reports.setdefault(step, value)
         activity.add_report(payload.activity, step, value)
 
-    context = replace(_context(seed, payload), report=Recorder(keep))
+    # A workload's seed also chooses its test data, which no repeat may see.
+    own_seed = zlib.crc32(f"{seed}/repeat {repeat}".encode()) % 2**31 if repeat else seed
+    given_seed = own_seed if isinstance(workload, Objective | Command) else seed
+    context = replace(_context(given_seed, payload), report=Recorder(keep))
     takes_trial = isinstance(workload, Objective) and workload.takes_trial
     if isinstance(workload, Objective):
         data = payload.imported
@@ -63,7 +73,7 @@ def evaluate(
     started = time.time()
     result: dict[str, Any]
     try:
-        with seeded(seed, trial.number), reads.WATCH.following(payload.folder):
+        with seeded(own_seed, trial.number), reads.WATCH.following(payload.folder):
             returned = workload.evaluate(data, live if takes_trial else dict(trial.params), context)
         value, others = value_and_others(returned, metric)
         result = {"state": "COMPLETE", "values": (value,), "attrs": storable(others)}
@@ -110,7 +120,8 @@ def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, b
     from hpo.store.study_files import encode
 
     try:
-        trace = payload.data.solve(benchmark, study.budget, study.seed, study.keeps_all)
+        solve = payload.data.solve_freely if study.runs_freely else payload.data.solve
+        trace = solve(benchmark, study.budget, study.seed, study.keeps_all)
         return encode(Record(study, trace, finished=True))
     except (Exception, SystemExit) as error:
         return _failure(error, payload)

@@ -83,6 +83,14 @@ class Executor(ABC):
     def glimpses(self, seconds: float) -> list[tuple[Job, Glimpse]]:
         """What the jobs that have run for this long show so far. Any thread may ask."""
 
+    def capacity(self, kind: WorkerKind) -> int:
+        """How many such workers can run at once, as far as is known now."""
+        return 1
+
+    def waker(self) -> Callable[[], None] | None:
+        """A function with which any thread ends a `step` early. None if no thread may run."""
+        return None
+
     def busy(self) -> int:
         """The number of jobs that are running."""
         return 1

@@ -127,6 +127,12 @@ class RayExecutor(Executor):
             found = _results(tasks, _GLIMPSE_SECONDS)
         return [(jobs[seen.job], seen) for seen in chain(*found) if seen.job in jobs]
 
+    def capacity(self, kind: WorkerKind) -> int:
+        return min(self._most, cluster.slots(kind, self._nodes))
+
+    def waker(self) -> Callable[[], None]:
+        return partial(self._events.put, lambda: None)
+
     def busy(self) -> int:
         return sum(map(len, self._busy.values()))
 

@@ -138,7 +138,7 @@ def test_more_seeds_and_optimizers_run_only_what_is_new(again, module_project, f
         ("job/shape.py", "x * x", "abs(x)", "code: shape.py changed", True),
         ("job/offset.txt", "1.5", "2.5", "now gives .*job/offset.txt changed", True),
         ("e.yaml", "high: 5", "high: 6", "space: x was .*5.0.*, is now .*6.0", False),
-        ("e.yaml", "budget: 30", "budget: 40", "budget was 30, is now 40", False),
+        ("e.yaml", "budget: 30", "budget: 20", "budget was 30, is now 20", False),
         (
             "e.yaml",
             "    space",
