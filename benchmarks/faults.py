@@ -239,7 +239,10 @@ def main() -> int:
 
         results = folder / "results"
         expected, found = (optuna_trials(Store(results / n, args.storage)) for n in (calm, stormy))
-        tables = [pd.read_parquet(results / n / "trials.parquet") for n in (calm, stormy)]
+        tables = [
+            pd.read_parquet(results / n / "trials.parquet").drop(columns=["started", "seconds"])
+            for n in (calm, stormy)
+        ]
         copied, studies = mlflow_runs(site.uri, folder, stormy)
         checks = {
             f"Optuna holds the calm run's {5 * budget} trials": len(found) == 5 * budget

@@ -65,14 +65,11 @@ def parallelism(experiment: Experiment, todo: Sequence[Study]) -> list[str]:
     return [*lines, f"This can keep up to {count(sum(widths.values()), 'worker')} busy."]
 
 
-def idle_workers(
-    experiment: Experiment, store: Store, todo: Sequence[Study], workers: int
-) -> str | None:
-    """Advice if the studies of one kind of worker, by waiting, leave over half of those idle."""
-    width = sum(map(experiment.width, todo[:workers]))
-    if 2 * width >= workers or all(experiment.width(study) == study.budget for study in todo):
-        return None
-    if all(store.problems[study.problem].benchmark for study in todo):
+def idle_workers(widths: Sequence[tuple[Study, int]], workers: int, store: Store) -> str | None:
+    """Advice if studies of these widths, by waiting, leave over half of their workers idle."""
+    width = sum(own for _, own in widths)
+    todo = [s for s, own in widths if own < s.budget and not store.problems[s.problem].benchmark]
+    if 2 * width >= workers or not todo:
         return None
     anew = " under a new --name" if any(map(store.has_results, todo)) else ""
     return (

@@ -71,16 +71,15 @@ def schedule(
     pending = {kind: map(start, by_kind[kind]) for kind in kinds}
     active: dict[WorkerKind, list[StudyRun]] = {kind: [] for kind in kinds}
 
-    for kind in kinds:
-        studies = [study for study, _ in by_kind[kind]]
-        if advice := plan.idle_workers(experiment, store, studies, executor.capacity(kind)):
-            progress.say_once(advice)
-
     ticked_at = 0.0
     while True:
         for kind in kinds:
             while executor.room(kind) > 0 and (job := _next_job(pending[kind], active[kind])):
                 executor.submit(job)
+            if not ticked_at:
+                widths = [(run.study, run.width) for run in active[kind]]
+                if advice := plan.idle_workers(widths, executor.capacity(kind), store):
+                    progress.say_once(advice)
             if not active[kind]:
                 executor.release(kind)
             elif executor.busy():

@@ -21,6 +21,8 @@ class StudyRun(ABC):
         self.over = False
         self.running = 0
         """The number of its jobs that are out."""
+        self.width = 1
+        """The most of its jobs that can be out at once."""
         self.rounds_left = math.inf
         """How many trials it must still run one after the other. Benchmarks simply go first."""
 

@@ -77,8 +77,8 @@ class TrialRun(StudyRun):
         with self._optimizer_errors():
             self._course = Course(experiment, study, stored)
             self._thinker = Thinker(self._course.ask, company.wake)
-            self._width = experiment.width(study)
-            self.rounds_left = (study.budget - len(stored)) / self._width
+            self.width = experiment.width(study)
+            self.rounds_left = (study.budget - len(stored)) / self.width
 
     @property
     def thinking(self) -> bool:
@@ -171,7 +171,7 @@ class TrialRun(StudyRun):
             return True
         self._open[number] = proposal
         self._ready.append(proposal)
-        self.rounds_left = (self.study.budget - number - 1) / self._width
+        self.rounds_left = (self.study.budget - number - 1) / self.width
         if self.study.runs_freely and self.study.problem not in self._unproven:
             self._store_proposals(number + 1)
         return True

@@ -76,9 +76,7 @@ def test_a_free_study_fills_the_workers_and_stops_lose_and_double_nothing(
     assert len(calls()) == 50 + len(stops), "each start checks one stored trial"
     assert widths.count(12) >= 50 - 12
     plain = optimizer in ("cmaes", "ihba", "bas")
-    assert (
-        results.summary.optimizer[0] == f"{optimizer}-async" if plain else "async" not in optimizer
-    )
+    assert results.summary.optimizer[0] == optimizer + "-async" * plain
 
     store = Store(results.folder)
     stored = store.trials(store.studies[0])
@@ -118,7 +116,8 @@ def test_a_run_that_leaves_most_workers_idle_names_the_flag(project, calls):
         experiment = read_experiment(None, {"problems": problem(), "budget": 100, **keys})
         store = Store(project.out)
         store.problems = {label: each.info for label, each in experiment.problems.items()}
-        return plan.idle_workers(experiment, store, experiment.studies, workers)
+        widths = [(study, experiment.width(study)) for study in experiment.studies]
+        return plan.idle_workers(widths, workers, store)
 
     assert "only 4 of 32 workers" in advice(32)
     assert advice(32).endswith("add --parallel all.")

@@ -56,7 +56,9 @@ def calls(project):
 
 def assert_same_trials(first, second):
     """Of two projects. Their code names their own paths, so their studies' folders differ."""
-    pd.testing.assert_frame_equal(*(each.trials.drop(columns="folder") for each in (first, second)))
+    pd.testing.assert_frame_equal(
+        *(each.trials.drop(columns=["folder", "started", "seconds"]) for each in (first, second))
+    )
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,10 @@ def test_a_stopped_run_goes_on_with_the_trials_of_a_calm_one(project, shuffled, 
     with pytest.raises(KeyboardInterrupt):
         project.run(**keys)
     assert len(load(project.out / "experiment").trials) == stop - 1
-    pd.testing.assert_frame_equal(project.run(**keys).trials, calm.trials, check_exact=True)
+    tables = (
+        each.trials.drop(columns=["started", "seconds"]) for each in (project.run(**keys), calm)
+    )
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
     assert len(steps) - 1 == 5 * 14, "no trial ran twice"
 
 
