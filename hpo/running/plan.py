@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from hpo.experiment.file import Experiment
 from hpo.records import Study
@@ -27,7 +28,7 @@ def overview(experiment: Experiment, store: Store, todo: Sequence[Study]) -> lis
     lines = [
         f"{experiment.name}: {count(len(experiment.problems), 'problem')}, "
         f"{count(len(experiment.methods), 'optimizer')}, {_studies(len(studies))}, "
-        f"{count(sum(study.budget for study in studies), 'trial')}."
+        f"{_size(studies)}."
     ]
     if done := len(studies) - len(todo):
         lines.append(f"Already finished: {_studies(done)}{_failures(store, todo)}.")
@@ -55,11 +56,32 @@ def parallelism(experiment: Experiment, todo: Sequence[Study]) -> list[str]:
         by_problem[study.problem].append(study)
     widths = {label: sum(map(experiment.width, own)) for label, own in by_problem.items()}
     lines = [
-        f"  {label}: {_studies(len(own))}, {count(sum(s.budget for s in own), 'trial')}, "
-        f"up to {widths[label]:,} at once"
+        f"  {label}: {_studies(len(own))}, {_size(own)}, "
+        + ("every worker" if own[0].seconds else f"up to {widths[label]:,} at once")
         for label, own in by_problem.items()
     ]
+    if todo[0].seconds:
+        return lines
     return [*lines, f"This can keep up to {count(sum(widths.values()), 'worker')} busy."]
+
+
+def idle_workers(widths: Sequence[tuple[Study, int]], workers: int, store: Store) -> str | None:
+    """Advice if studies of these widths, by waiting, leave over half of their workers idle."""
+    width = sum(own for _, own in widths)
+    todo = [s for s, own in widths if own < s.budget and not store.problems[s.problem].benchmark]
+    if 2 * width >= workers or not todo:
+        return None
+    anew = " under a new --name" if any(map(store.has_results, todo)) else ""
+    return (
+        f"This run can keep only {width:,} of {workers:,} workers busy, because trials wait for "
+        f"earlier results so that they repeat. To use them all, add --parallel all{anew}."
+    )
+
+
+def _size(studies: Sequence[Study]) -> str:
+    if seconds := studies[0].seconds:
+        return f"{timedelta(seconds=round(seconds))} for each"
+    return count(sum(study.budget for study in studies), "trial")
 
 
 def _failures(store: Store, todo: Sequence[Study]) -> str:
