@@ -96,7 +96,10 @@ class Overlap:
         """Take the scout past a batch of which it has only these results."""
         pop = scout.pop
         if pop.best_value < np.min(pop.f):
-            results = [*results, Result(Candidate(-1, None, pop.best), pop.best_value)]
+            best = Result(Candidate(-1, None, pop.best), pop.best_value)
+            # Told once, the best point draws a batch of two towards it; told twice, onto it.
+            # With either alone, BAS stalls at some numbers of workers.
+            results = [*results, best, best] if scout.iterations % 3 == 2 else [*results, best]
         self._step(scout, results)
 
     def _step(self, stepper: Stepper, results: list[Result]) -> bool:
