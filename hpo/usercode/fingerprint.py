@@ -8,7 +8,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,14 @@ def of_data(path: Path, notes: bool = True) -> str:
 def _of_content(path: str, *version: int) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@cache
+def of_this_package() -> str:
+    """The source of hpo and its workloads, which two installations of one version may differ in."""
+    homes = (importlib.util.find_spec(name) for name in ("hpo", "hpo.workloads"))
+    folders = [Path(spec.origin).parent for spec in homes if spec and spec.origin]
+    return digest(sorted({of_data(file) for folder in folders for file in folder.rglob("*.py")}))
 
 
 def is_note(path: Path) -> bool:

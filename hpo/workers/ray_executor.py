@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -226,8 +225,11 @@ class RayExecutor(Executor):
             if broken or self._failed_starts[kind] > _MAX_FAILED_STARTS + self._limit(kind):
                 raise HpoError(f"workers do not start. Is hpo on every node?\n{error}") from None
             return
-        if release != (own := version("swarm-hpo")):
-            raise HpoError(f"a worker has hpo {release}, but the driver has {own}")
+        if not self._local and release != (own := ray_worker.release()):
+            raise HpoError(
+                f"a worker has hpo {release}, but the driver has {own}. "
+                "Install the same commit on every node"
+            )
         self._failed_starts[kind], self._places[actor] = 0, (node, path)
         self._idle[kind].append(actor)
         self._dispatch(kind)

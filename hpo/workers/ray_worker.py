@@ -20,6 +20,7 @@ from hpo.isolation.runner import ForkingRunner
 from hpo.isolation.sandbox import salvage
 from hpo.payload import Payload
 from hpo.trial_files import Files
+from hpo.usercode import fingerprint
 from hpo.workers import activity, shipping
 from hpo.workers.executor import scratch_folder
 
@@ -51,9 +52,9 @@ class Worker:
         self._loaded: dict[str, Payload | ForkingRunner] = {}  # the latest to be used comes last
 
     def hello(self) -> tuple[str, Path, str]:
-        """The worker's node, the path of its activity file, and its version of this package."""
+        """The worker's node, the path of its activity file, and on a cluster its `release`."""
         node = ray.get_runtime_context().get_node_id()
-        return node, self._activity.path, version("swarm-hpo")
+        return node, self._activity.path, "" if self._local else release()
 
     def run(
         self,
@@ -112,6 +113,10 @@ class Worker:
                 if not path.exists():
                     atomic.write(path, part)
         return paths
+
+
+def release() -> str:
+    return f"{version('swarm-hpo')} (source {fingerprint.of_this_package()[:8]})"
 
 
 def after_death(path: Path, local: bool) -> tuple[int | None, str, list[tuple[str, Files]]]:

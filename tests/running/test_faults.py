@@ -348,3 +348,9 @@ def test_a_damaged_journal_is_untouched_until_it_is_repaired_and_then_kept(
     project.run("e.yaml", workers=0, repair=True)
     assert journal.read_bytes().startswith(b"".join(lines[:9]))
     assert next(journal.parent.glob("journal.log.damaged-*")).read_bytes() == damaged
+
+
+def test_a_node_with_another_commit_of_this_version_stops_the_run(project, cluster, monkeypatch):
+    monkeypatch.setattr("hpo.usercode.fingerprint.of_this_package", lambda: "0ther")
+    with pytest.raises(HpoError, match=r"the driver has .*0ther.*Install the same commit"):
+        project.run(problems="cec2020/f1/d5", optimizers="random", budget=5, workers=1)

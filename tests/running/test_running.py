@@ -46,7 +46,11 @@ def test_one_seed_gives_the_same_trials_everywhere(project):
     )
     keys = {"problems": objective(), "optimizers": [*FOUR, "tpe", "cmaes"], "budget": 40}
     one, two = (project.run(name=f"w{n}", workers=n, seeds=[7], **keys).trials for n in (1, 2))
-    pd.testing.assert_frame_equal(one, two, check_exact=True)
+    pd.testing.assert_frame_equal(
+        one.drop(columns=["started", "seconds"]),
+        two.drop(columns=["started", "seconds"]),
+        check_exact=True,
+    )
 
     def bowl(x, y):
         return (x - 1) * (x - 1) + 3 * abs(y + 0.5)

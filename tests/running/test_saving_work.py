@@ -70,10 +70,18 @@ def test_pruning_depends_on_neither_workers_nor_restarts(project, shuffled):
     shuffled.workers = 1
     one = project.run(name="w1", **keys)
     shuffled.workers = 3
-    pd.testing.assert_frame_equal(one.trials, many.trials, check_exact=True)
+    pd.testing.assert_frame_equal(
+        one.trials.drop(columns=["started", "seconds"]),
+        many.trials.drop(columns=["started", "seconds"]),
+        check_exact=True,
+    )
     cut_back(project, "w4", 0.5)
     resumed = project.run(name="w4", **keys)
-    pd.testing.assert_frame_equal(one.trials, resumed.trials, check_exact=True)
+    pd.testing.assert_frame_equal(
+        one.trials.drop(columns=["started", "seconds"]),
+        resumed.trials.drop(columns=["started", "seconds"]),
+        check_exact=True,
+    )
     assert one.summary.pruned.between(1, 22).all()
     assert "tpe(prune=hyperband)" in set(one.summary.optimizer)
     for study in stored(project, "w4"):
@@ -153,7 +161,7 @@ def test_a_repeat_takes_the_first_result_and_is_still_counted(project, objective
         calls.write_text("")
         return project.run(name=name, problems=[problem], optimizers="pso", budget=60)
 
-    paid = run("paid").trials.drop(columns="folder")  # a repeat has that of the first trial
+    paid = run("paid").trials.drop(columns=["folder", "started", "seconds"])
     assert len(calls.read_text().splitlines()) == 60
     saved = run("saved", deterministic=True)
     pd.testing.assert_frame_equal(paid, saved.trials[paid.columns], check_exact=True)

@@ -39,7 +39,8 @@ def of_optimizers(project):
 def test_report(project, expected, capsys):
     assert main(["report", "kept"]) == 0
     assert "This is provisional" in capsys.readouterr().out
-    pd.testing.assert_frame_equal(pd.read_parquet(project.out / "kept/trials.parquet"), expected)
+    trials = pd.read_parquet(project.out / "kept/trials.parquet")
+    pd.testing.assert_frame_equal(trials[expected.columns], expected)
     assert set(expected.state) == {"COMPLETE", "FAIL", "PRUNED"}
     summary = pd.read_csv(project.out / "kept/summary.csv")
     assert (summary.reused.sum() > 0, summary.test_accuracy.count()) == (True, 2)

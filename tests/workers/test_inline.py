@@ -57,7 +57,11 @@ def test_a_breakpoint_stops_in_the_objective_and_quitting_fails_no_trial(project
 
 def test_the_trials_are_those_of_a_cluster(project, cluster):
     here, there = (project.run("job/e.yaml", name=f"w{n}", workers=n).trials for n in (0, 2))
-    pd.testing.assert_frame_equal(here, there, check_exact=True)
+    pd.testing.assert_frame_equal(
+        here.drop(columns=["started", "seconds"]),
+        there.drop(columns=["started", "seconds"]),
+        check_exact=True,
+    )
 
 
 @pytest.mark.parametrize("data", ["offset.txt", "more.txt"])
