@@ -1,6 +1,6 @@
 """What a study leaves behind, as plain data. The store writes it; MLflow and the report read it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -138,6 +138,8 @@ class Record:
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
     error: str | None = None
     """Why the final fit, or a whole benchmark study, failed."""
+    span: Sequence[float] = ()
+    """When a benchmark study began and ended. Any other study's trials tell that."""
     versions: Mapping[str, str] = field(default_factory=dict)
     """The releases of Python and the libraries that made it. Several are joined by commas."""
 

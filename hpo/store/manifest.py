@@ -45,7 +45,7 @@ PROBLEM = {
     "notes": "notes",
 }
 # study.json
-RECORD = {"finished": "finished", "error": "error", "metrics": "metrics"}
+RECORD = {"finished": "finished", "error": "error", "metrics": "metrics", "span": "span"}
 COUNTS = {
     "evaluations": "evaluations",
     "iterations": "iterations",

@@ -25,6 +25,8 @@ def encode(record: Record) -> Files:
     """The files of a study by name. study.json comes last, so whoever sees it sees the rest."""
     counts = manifest.dump(record.trace.counts, manifest.COUNTS)
     head = {"format": manifest.FORMAT, **manifest.dump(record, manifest.RECORD), "counts": counts}
+    if not record.span:
+        del head["span"]
     files = {"trials.arrow": _bytes(_trials_table(record.trace.trials))}
     if record.trace.populations:
         table = _populations_table(record.trace.populations)

@@ -110,8 +110,9 @@ def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, b
     from hpo.store.study_files import encode
 
     try:
+        began = time.time()
         trace = payload.data.solve(benchmark, study.budget, study.seed, study.keeps_all)
-        return encode(Record(study, trace, finished=True))
+        return encode(Record(study, trace, finished=True, span=(began, time.time())))
     except (Exception, SystemExit) as error:
         return _failure(error)
 
