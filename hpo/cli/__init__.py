@@ -21,6 +21,7 @@ _COMMANDS = {
     "sync": "bring MLflow up to date with the stored results",
     "ui": "browse the results in MLflow",
     "predict": "classify recordings or rows with a final model",
+    "register": "put a final model into MLflow's registry",
 }
 
 

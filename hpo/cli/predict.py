@@ -1,18 +1,14 @@
 """`hpo predict`."""
 
-import os
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hpo.cli import shared
-from hpo.errors import InputError, unknown
+from hpo.errors import InputError
 from hpo.settings import existing
-
-if TYPE_CHECKING:
-    from hpo.records import Record
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,15 +35,9 @@ def main(args: Namespace) -> int:
     import pandas as pd
 
     from hpo.models import predict
-    from hpo.store import urls
 
-    address, store = _address(args), args.tracking_uri or _default_store()
     with tempfile.TemporaryDirectory() as scratch:
-        try:
-            folder = predict.fetch(address, store, scratch)
-        except predict.MlflowException as error:
-            cause = urls.explain(error, store, address)
-            raise InputError(f"cannot fetch {urls.without_password(address)}: {cause}") from None
+        folder = _folder(args, scratch)
         only = predict.held_out(folder) if args.held_out else None
         if data is None:
             table, notes = pd.DataFrame({"name": only}), list[str]()
@@ -55,7 +45,7 @@ def main(args: Namespace) -> int:
             table, notes = predict.predict(folder, data, only)
     _write(table, args.out)
     for note in notes:
-        print(note, file=sys.stderr)
+        _remark(note)
     return 0
 
 
@@ -67,50 +57,30 @@ def _check_output(out: Path, data: Path | None) -> None:
         raise InputError(f"--out {out} would overwrite or add to the data")
 
 
-def _default_store() -> str | None:
-    from hpo.tracking import places
-
-    database = shared.DEFAULT_OUT / places.DATABASE
-    embedded = places.sqlite_uri(database) if database.exists() else None
-    return os.environ.get("MLFLOW_TRACKING_URI") or embedded
-
-
-def _address(args: Namespace) -> str:
+def _folder(args: Namespace, scratch: str) -> Path:
     """The model that was named, or else the one with the best validation value."""
     path = Path(args.model)
     if ":/" in args.model or (path / "MLmodel").exists():
         if (args.problem, args.optimizer, args.seed) != (None, None, None):
             raise InputError("--problem, --optimizer and --seed choose within a results folder")
-        return str(args.model)
-    import numpy as np
+        if ":/" not in args.model:
+            return path
+        from hpo.tracking.download import download
 
+        return download(args.model, args.tracking_uri, shared.DEFAULT_OUT, scratch, _remark)
+    from hpo.models.choice import choose
     from hpo.store.folder import load
 
     results = load(
         shared.DEFAULT_OUT / path if not path.exists() and len(path.parts) == 1 else path
     )
+    choice = choose(results, args.problem, args.optimizer, args.seed)
+    _remark(f"Model: {choice.description} ({choice.folder})")
+    return choice.folder
 
-    def folder(record: "Record") -> Path:
-        return results.folder / "studies" / record.study.key / "model"
 
-    records = [r for r in results.records if r.finished and (folder(r) / "MLmodel").exists()]
-    if not records:
-        raise InputError(f"no study in {results.folder} has finished with a model")
-    for name in ("problem", "optimizer", "seed"):
-        known = list(dict.fromkeys(getattr(r.study, name) for r in records))
-        if (wanted := getattr(args, name)) is not None:
-            if wanted not in known:
-                raise unknown(name, wanted, map(str, known))
-            records = [r for r in records if getattr(r.study, name) == wanted]
-        elif name == "problem" and len(known) > 1:
-            raise InputError(f"choose a model with --problem: {', '.join(map(repr, known))}")
-    goal = results.problems[records[0].study.problem].goal
-    best = records[goal.best_of(np.array([goal.curve(r.trace.trials)[1][-1] for r in records]))]
-    study = best.study
-    among = f", the best of {len(records)} by validation" if len(records) > 1 else ""
-    chosen = f"{study.problem}, {study.optimizer}, seed {study.seed}{among}"
-    print(f"Model: {chosen} ({folder(best)})", file=sys.stderr)
-    return str(folder(best))
+def _remark(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def _write(table: Any, out: Path | None) -> None:

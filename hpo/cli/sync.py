@@ -12,11 +12,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
+    from hpo.tracking import places
     from hpo.tracking.sync import sync
 
     for store in shared.stores(args):
-        uri = args.tracking_uri or store.tracking_uri
+        uri = places.tracking_uri(args.tracking_uri, store.folder.parent, store.tracking_uri)
         url = sync(store, uri, print)
-        print(f"{store.name} is up to date.")
+        print(f"{store.folder.name} is up to date.")
         shared.print_mlflow(url, store.folder.parent, embedded=not uri)
     return 0

@@ -1,7 +1,6 @@
 """Using a stored model on the user's files."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import mlflow
 import numpy as np
 import pandas as pd
-from mlflow.exceptions import MlflowException as MlflowException
+from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from hpo.errors import HpoError, InputError, at
@@ -17,25 +16,6 @@ from hpo.models.save import FORMAT, HELD_OUT
 from hpo.usercode.loading import installed
 
 BATCH_VALUES = 2**22  # so that memory does not grow with the amount of data
-
-
-def fetch(address: str, tracking_uri: str | None, scratch: str) -> Path:
-    """The model's folder, downloaded to `scratch` if need be."""
-    if ":/" not in address:
-        return Path(address)
-    if tracking_uri:
-        database = tracking_uri.removeprefix("sqlite:///")
-        if database != tracking_uri and "%" not in database and not Path(database).exists():
-            raise InputError(f"{database} does not exist")  # MLflow would create it
-        mlflow.set_tracking_uri(tracking_uri)
-    elif address.startswith(("runs:", "models:")):
-        raise InputError(f"say where {address} is, as in --tracking-uri sqlite:///out/mlflow.db")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # or a dead server takes minutes
-    folder = Path(mlflow.artifacts.download_artifacts(address, dst_path=scratch))
-    if not (folder / "MLmodel").exists():
-        raise InputError("that address is not a model's")
-    return folder
 
 
 def held_out(folder: Path) -> list[str]:

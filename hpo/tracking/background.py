@@ -15,13 +15,12 @@ from hpo.store.urls import NOWHERE
 
 # Longer than any time-out of MLflow's client, so it only ends a process that hangs.
 _SILENCE_SECONDS = 90.0
-_STOP_SECONDS = 1.5
-_NICENESS = 15  # that of Ray's workers, which it must not crowd out
-_MAIN = "import hpo.lazy; hpo.lazy.collect_seldom(); import hpo.tracking.sync as m; m.follow()"
+_STOP_SECONDS = 3.0
+_MAIN = "import hpo.lazy; hpo.lazy.collect_seldom(); import hpo.tracking.follow as m; m.main()"
 
 
 class BackgroundSync:
-    """Starts, and later ends, the process in which `hpo.tracking.sync.follow` runs."""
+    """Starts, and later ends, the process in which `hpo.tracking.follow` runs."""
 
     def __init__(self, store: Store, tracking_uri: str | None, say: Callable[[str], None]) -> None:
         self._store, self._tracking_uri, self._say = store, tracking_uri, say
@@ -40,8 +39,6 @@ class BackgroundSync:
                 text=True,
                 process_group=0,  # Ctrl-C is the driver's to handle
             )
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, _NICENESS)
         # URLs may hold passwords, and other users can read a command line.
         self._send(json.dumps([self._store.storage_url, self._tracking_uri]))
         threading.Thread(target=self._listen, args=[self._process], daemon=True).start()

@@ -1,55 +1,103 @@
 """A client for the embedded SQLite store or for a tracking server."""
 
 import os
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import sqlalchemy
-from filelock import FileLock
+import mlflow
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
-from hpo.errors import HpoError
-from hpo.tracking.mlflow_internals import CLASSIC_EXPERIMENT
-from hpo.tracking.places import ARTIFACTS, DATABASE, UI_PORT, sqlite_uri, studies_page
+from hpo.tracking import views
+from hpo.tracking.embedded import EmbeddedStore
+from hpo.tracking.mlflow_internals import artifact_repository
+from hpo.tracking.places import ARTIFACTS, UI_PORT, is_databricks
 
 _PAGE = 5000
+_SETTINGS = {
+    # The defaults block for four minutes against a dead server. These give up within seconds,
+    # and still wait for as long as a busy server asks.
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_JITTER": "0.3",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
 
 
 class Connection:
-    """An MLflow client for `uri` or, if that is None, for the embedded store in `out`."""
+    """An MLflow client for `uri` or, if that is None, for the embedded store in `out`.
 
-    def __init__(self, uri: str | None, out: Path) -> None:
-        # The defaults block for four minutes against a dead server. Callers retry by themselves.
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    The embedded store is first made usable, unless another connection has `prepared` it.
+    """
+
+    def __init__(
+        self,
+        uri: str | None,
+        out: Path,
+        say: Callable[[str], None] = print,
+        prepared: bool = False,
+    ) -> None:
+        for name, value in _SETTINGS.items():
+            os.environ.setdefault(name, value)
         self.place = uri, out
-        self._out, self._server = out, None
-        self._database = None if uri else out / DATABASE
-        if self._database:
-            uri = _embedded(self._database)
-        elif uri and uri.startswith(("http://", "https://")):
-            uri = self._server = _credentials_to_environment(uri).rstrip("/")
-        self.client = MlflowClient(uri)
+        self.embedded: EmbeddedStore | None = None
+        if uri is None:
+            self.embedded = EmbeddedStore(out)
+            if not prepared:
+                self.embedded.prepare(say)
+            uri = self.embedded.uri
+        self.is_web = uri.startswith(("http://", "https://"))
+        self.uri = _credentials_to_environment(uri).rstrip("/") if self.is_web else uri
+        self.client = MlflowClient(self.uri)
 
-    def experiment(self, name: str) -> str:
-        found = self.client.get_experiment_by_name(name)
-        if found and found.lifecycle_stage != "active":
-            raise HpoError(
-                f"MLflow's experiment {name!r} was deleted, and keeps its name. Restore it with "
-                f"`mlflow experiments restore -x {found.experiment_id}`, or run `mlflow gc`"
-            )
-        if found:
-            return found.experiment_id
-        # Left to itself, a database store puts artifacts under the current directory.
-        artifacts = None if self._server else (self._out / ARTIFACTS).as_uri()
-        return self.client.create_experiment(name, artifacts, CLASSIC_EXPERIMENT)
+    @property
+    def artifact_root(self) -> str | None:
+        """Where a new experiment's files go, or None if the server decides."""
+        if self.is_web or is_databricks(self.uri):
+            return None
+        # Left to itself, a database store puts them under the current directory.
+        return (self.place[1].resolve() / ARTIFACTS).as_uri()
+
+    def experiment_name(self, name: str) -> str:
+        """The name as this store wants it. For Databricks it is a path in the user's own folder."""
+        if not is_databricks(self.uri):
+            return name
+        return f"/Users/{self._workspace[1]}/{name.replace('/', ' ')}"
+
+    @cached_property
+    def _workspace(self) -> tuple[str, str]:
+        """The address of the Databricks workspace, and the user's name there."""
+        from databricks.sdk import WorkspaceClient
+
+        workspace = WorkspaceClient(profile=self.uri.partition("://")[2] or None)
+        user = workspace.config.username or workspace.current_user.me().user_name
+        return str(workspace.config.host), str(user)
+
+    def page(self, experiment: str) -> str:
+        """The link to an experiment's list of runs."""
+        if is_databricks(self.uri):
+            return f"{self._workspace[0]}/ml/experiments/{experiment}"
+        if self.is_web:
+            return f"{self.uri}/{views.saved_link(experiment)}"
+        return f"http://127.0.0.1:{UI_PORT}/{views.plain_link(experiment)}"
+
+    @contextmanager
+    def as_default(self) -> Iterator[None]:
+        """Make this the store of MLflow's functions that take no client, during the block."""
+        before: Any = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+        mlflow.set_tracking_uri(self.uri)
+        try:
+            yield
+        finally:
+            mlflow.set_tracking_uri(before)
 
     def runs(self, experiment: str, tag: str, value: str) -> Iterator[Run]:
         """The runs whose `tag` is `value`. It is not escaped, so it must never be a user's text."""
@@ -62,38 +110,32 @@ class Connection:
             if not (token := page.token):
                 return
 
-    def page(self, experiment: str) -> str:
-        return studies_page(self._server or f"http://127.0.0.1:{UI_PORT}", experiment)
+    def upload(self, artifacts: str, files: Mapping[str, bytes]) -> None:
+        """Add these files, by name, to the artifacts of a run."""
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in files.items():
+                Path(folder, name).parent.mkdir(exist_ok=True)
+                Path(folder, name).write_bytes(content)
+            self.upload_folder(artifacts, Path(folder))
 
-    def optimize(self) -> None:
-        """Update SQLite's statistics, without which sorting runs by a metric takes seconds."""
-        if self._database:
-            with closing(sqlite3.connect(self._database, timeout=20)) as database:
-                database.executescript("PRAGMA analysis_limit=1000; ANALYZE")
+    def upload_folder(self, artifacts: str, folder: Path) -> None:
+        own = self._own_folder(artifacts)
+        artifact_repository(own.as_uri() if own else artifacts, self.uri).log_artifacts(str(folder))
 
+    def lost_files(self, artifacts: str) -> bool:
+        """Whether a run's artifacts are gone from the embedded store. A server is not asked."""
+        own = self._own_folder(artifacts)
+        return own is not None and not own.is_dir()
 
-def _embedded(database: Path) -> str:
-    if not sqlalchemy.event.contains(sqlalchemy.Engine, "connect", _sync_less):
-        sqlalchemy.event.listen(sqlalchemy.Engine, "connect", _sync_less)
-    with FileLock(database.with_name(f".{DATABASE}.lock")):
-        if not database.exists():
-            # Built aside: a kill halfway through MLflow's migrations would leave it unusable.
-            partial = database.with_name(f".{os.getpid()}.{DATABASE}.partial")
-            MlflowClient(sqlite_uri(partial)).search_experiments()
-            with closing(sqlite3.connect(partial)) as built:
-                built.execute("PRAGMA journal_mode=WAL")
-            for leftover in database.parent.glob(f"{DATABASE}-*"):
-                leftover.unlink()
-            partial.rename(database)
-    return sqlite_uri(database)
+    def _own_folder(self, artifacts: str) -> Path | None:
+        # Another machine may know the same disk under another path, and have stored that.
+        _, found, rest = artifacts.rpartition(f"/{ARTIFACTS}/")
+        return self.embedded.artifacts / rest if self.embedded and found else None
 
 
-def _sync_less(connection: Any, _: Any) -> None:
-    """Flush the embedded store to disk less often. `hpo sync` rewrites what a power cut loses."""
-    if isinstance(connection, sqlite3.Connection):
-        name = connection.execute("PRAGMA database_list").fetchone()[2]
-        if name.endswith((DATABASE, f"{DATABASE}.partial")):
-            connection.execute(f"PRAGMA synchronous={'NORMAL' if name.endswith('db') else 'OFF'}")
+def is_busy(error: BaseException) -> bool:
+    """Whether a server turned a request away for now, as a rate limit or a restart does."""
+    return bool(re.search(r"too many (429|50[234]) error|error code (429|50[234])", str(error)))
 
 
 def _credentials_to_environment(uri: str) -> str:

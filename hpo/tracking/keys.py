@@ -5,8 +5,10 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
+from numbers import Real
 from typing import Any
 
+NAME, NOTE = "mlflow.runName", "mlflow.note.content"  # the tags with a name and a description
 MAX_TEXT = 5000
 _MAX = 200
 
@@ -37,3 +39,7 @@ def _is_safe(name: str) -> bool:
 
 def _plain(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name).strip("_.-")[:_MAX] or "_"
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

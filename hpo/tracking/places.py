@@ -1,44 +1,48 @@
-"""Where the embedded store and its pages are. This imports no MLflow."""
+"""Which MLflow is meant, and where the embedded store is. This imports no MLflow."""
 
-import json
+import os
+import re
 from pathlib import Path
-from urllib.parse import quote
 
 import sqlalchemy
 
-from hpo.goal import Goal
-from hpo.tracking.mlflow_internals import VIEW_KEY, VIEW_TAG
+from hpo.errors import InputError
+from hpo.store import urls
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
 UI_PORT = 5000
-_VIEW = "studies"
-_METRICS = ("best_value", "error", "regret", "test_accuracy", "evaluations")
+_VARIABLE = "MLFLOW_TRACKING_URI"
+
+
+def tracking_uri(
+    given: str | None, out: Path, otherwise: str | None = None, may_skip: bool = False
+) -> str | None:
+    """The URI that was given, or else the environment's, or else `otherwise`.
+
+    None stands for the embedded store in `out`, also where a URI names that very file. With
+    `may_skip`, the word for no tracking at all is allowed too.
+    """
+    uri = given or os.environ.get(_VARIABLE) or otherwise
+    if not uri or is_databricks(uri) or (may_skip and uri == urls.NOWHERE):
+        return uri
+    if not re.match(r"[\w+-]+://", uri):
+        source = "the tracking URI" if given else _VARIABLE
+        raise InputError(f"{source} should look like http://HOST:PORT")
+    uri = urls.anchored(uri)
+    return None if sqlite_file(uri) == (out / DATABASE).resolve() else uri
+
+
+def is_databricks(uri: str) -> bool:
+    return uri.partition("://")[0] == "databricks"
 
 
 def sqlite_uri(path: Path) -> str:
     return sqlalchemy.URL.create("sqlite", database=str(path.resolve())).render_as_string()
 
 
-def studies_view(goal: Goal) -> tuple[str, str]:
-    """The experiment's tag that gives the page of studies its columns, and the best first."""
-    columns = [f"tags.`{name}`" for name in ("problem", "optimizer", "seed")]
-    columns += ["attributes.`Models`", *(f"metrics.`{name}`" for name in _METRICS)]
-    order = {"orderByKey": "metrics.`best_value`", "orderByAsc": goal.ascending}
-    return VIEW_TAG + _VIEW, json.dumps({"selectedColumns": columns, **order})
-
-
-def studies_page(server: str, experiment: str) -> str:
-    return f"{server}/{_runs(experiment)}&{VIEW_KEY}={_VIEW}"
-
-
-def trials_link(experiment: str, study: str, goal: Goal) -> str:
-    """The link to a study's trials, with the best first."""
-    order = f"orderByKey=metrics.%60value%60&orderByAsc={str(goal.ascending).lower()}"
-    search = quote(f"tags.study = '{study}'")
-    return f"{_runs(experiment)}&{order}&searchFilter={search}"
-
-
-def _runs(experiment: str) -> str:
-    # An experiment's bare link opens pages for generative models.
-    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+def sqlite_file(uri: str) -> Path | None:
+    """The file that a URI of SQLite names. None for any other URI."""
+    if not uri.startswith("sqlite:///"):
+        return None
+    return Path(sqlalchemy.make_url(uri).database or "").resolve()

@@ -1,74 +1,95 @@
-"""MLflow's own server, on loopback, over the embedded store."""
+"""MLflow's own web application over the embedded store, on loopback and in this process."""
 
 import json
-import os
-import signal
+import logging
 import socket
-import subprocess
-import sys
-import time
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
-from http.client import HTTPConnection
-from pathlib import Path
-from urllib.parse import quote
+from contextlib import contextmanager
+
+import uvicorn
+from mlflow import MlflowClient
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import HTMLResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hpo.errors import HpoError
-from hpo.tracking.places import ARTIFACTS, DATABASE, sqlite_uri, studies_page
+from hpo.tracking import mlflow_internals, owner, views
+from hpo.tracking.embedded import EmbeddedStore
 
-_HOST = "127.0.0.1"
+HOST = "127.0.0.1"
+# It sets each view once, so that the columns and charts that the user then chooses are kept.
+_SET_VIEWS = """<script>
+for (const [key, state, version] of {views}) {{
+  if (localStorage.getItem("hpo " + key) !== version) {{
+    localStorage.setItem(key, state);
+    localStorage.setItem("hpo " + key, version);
+  }}
+}}
+</script>"""
 
 
-@dataclass
-class Server:
-    process: "subprocess.Popen[bytes]"
-    port: int
-
-    @property
-    def url(self) -> str:
-        return f"http://{_HOST}:{self.port}"
-
-    def get(self, path: str) -> bytes:
-        with closing(HTTPConnection(_HOST, self.port, timeout=60)) as connection:
-            connection.request("GET", path)
-            return connection.getresponse().read()
-
-    def page(self, name: str) -> str:
-        path = f"/api/2.0/mlflow/experiments/get-by-name?experiment_name={quote(name)}"
-        found = json.loads(self.get(path)).get("experiment")
-        return studies_page(self.url, found["experiment_id"]) if found else self.url
+def listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((HOST, port))
+    except (OSError, OverflowError) as error:
+        raise HpoError(f"cannot use port {port}: {error}. Choose another with --port") from None
 
 
 @contextmanager
-def serve(out: Path, port: int) -> Iterator[Server]:
-    """Run MLflow's server over the store in `out` for the block, which starts once it answers."""
+def serve(store: EmbeddedStore, listener: socket.socket, everyone: bool) -> Iterator[None]:
+    """Answer at `listener` during the block. As a thread, the server cannot outlive the process."""
+    if not (everyone or owner.SOCKETS.exists()):
+        raise HpoError("this system does not tell accounts apart. Let all in with --everyone")
+    app = mlflow_internals.server_app(store.uri, store.artifacts.as_uri())
+    app = _WithViews(app, MlflowClient(store.uri))
+    log = logging.FileHandler(store.out / "mlflow.server.log", "w")
+    for name in ("mlflow", "uvicorn", "mlflow.server"):
+        logging.getLogger(name).handlers = [log]
+        logging.getLogger(name).propagate = False
+    config = uvicorn.Config(
+        app if everyone else owner.OwnerOnly(app),
+        log_config=None,
+        ws="none",
+        proxy_headers=False,  # or a client could name another's address as its own
+        timeout_graceful_shutdown=1,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
     try:
-        socket.create_server((_HOST, port)).close()
-    except (OSError, OverflowError) as error:
-        raise HpoError(f"cannot use port {port}: {error}. Choose another with --port") from None
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    command += ["--host", _HOST, "--port", str(port)]
-    command += ["--backend-store-uri", sqlite_uri(out / DATABASE)]
-    command += ["--artifacts-destination", (out / ARTIFACTS).resolve().as_uri()]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    log = out / "mlflow.server.log"
-    with log.open("wb") as file:
-        process = subprocess.Popen(
-            command, env=environment, cwd=out, stdout=file, stderr=file, process_group=0
-        )
-    server = Server(process, port)
-    try:
-        while process.poll() is None:
-            with suppress(OSError):
-                server.get("/health")
-                break
-            time.sleep(0.1)
-        else:
-            raise HpoError(f"MLflow's server did not start. See {log}")
-        yield server
+        while not server.started:
+            thread.join(0.02)
+            if not thread.is_alive():
+                raise HpoError(f"MLflow's server did not start. See {log.baseFilename}")
+        yield
     finally:
-        # The server proper is a child of the process that we started.
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGTERM)
-        process.wait()
+        server.should_exit = True
+        thread.join(3)
+        store.back_up()  # with the notes and the registered models of this visit
+
+
+class _WithViews:
+    """Gives the browser our views as its own. MLflow drops a linked view on Back and on reload."""
+
+    def __init__(self, app: ASGIApp, client: MlflowClient) -> None:
+        self._app, self._client = app, client
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["path"] == "/":
+            headers = {"Cache-Control": "no-store", "X-Frame-Options": "SAMEORIGIN"}
+            await HTMLResponse(await run_in_threadpool(self._page), 200, headers)(
+                scope, receive, send
+            )
+        else:
+            await self._app(scope, receive, send)
+
+    def _page(self) -> str:
+        found = []
+        for experiment in self._client.search_experiments():
+            saved = experiment.tags.get(views.TAG, "")
+            if state := mlflow_internals.view_state(saved):
+                key = mlflow_internals.BROWSER_VIEW.format(experiment.experiment_id)
+                found.append((key, state, saved))
+        script = _SET_VIEWS.format(views=json.dumps(found).replace("<", "\\u003c"))
+        return mlflow_internals.index_page().replace("<head>", f"<head>{script}", 1)

@@ -1,225 +1,271 @@
-"""The experiment NAME: a run per study, and one for the comparison."""
+"""A study's run, in the experiment NAME."""
 
-import json
+import math
 import re
-import tempfile
-import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Self
 
-from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag
 
 from hpo.records import ProblemInfo, Record, Study
-from hpo.tracking import study_content
+from hpo.store import study_files
+from hpo.tracking import curves, models, study_content, views
 from hpo.tracking.connection import Connection
-from hpo.tracking.keys import MAX_TEXT, rekeyed, texts
-from hpo.tracking.mlflow_internals import artifact_repository
-from hpo.tracking.places import trials_link
-from hpo.tracking.trials import MissingTrial, TrialRuns
+from hpo.tracking.keys import MAX_TEXT, NAME, NOTE
 from hpo.trial import Trial
 from hpo.usercode.fingerprint import digest
-from hpo.workload import Params
 
-_COMPARISON = "comparison"
+REPLACED = "replaced"
 _ENDED = "ended-"
+_CHANGING = ("revision", "error", "model")  # tags that a run may have to lose again
+_OUR_NOTE = re.compile(r"^\[The trials of this study\].*\n*", re.MULTILINE)
 
 
 @dataclass
-class _Run:
+class StudyRun:
+    """What MLflow holds of a study."""
+
     id: str
-    start: int
     artifacts: str
-    status: str = "RUNNING"
-    revision: str | None = None
-    params: Collection[str] = ()
-    """Those that it had when it was found. MLflow refuses to change one."""
+    status: str
+    tags: dict[str, str]
+    params: dict[str, str]
+    numbers: dict[str, float]
+    curve: set[tuple[int, float]] | None = None
+    """The steps and values of `best_value`, once they have been read."""
     generations: int = 0
+    coordinates: int = 0
+    """How many generations this process has uploaded, and how many coordinates they had."""
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        info, data = run.info, run.data
+        return cls(
+            info.run_id, info.artifact_uri, info.status, data.tags, data.params, data.metrics
+        )
+
+    @property
+    def revision(self) -> str | None:
+        """The state of the study that it shows in whole, if any."""
+        revision = self.tags.get("revision", "")
+        # The last revision is written with the last batch, just before the status.
+        if revision.startswith(_ENDED) and self.status not in ("FINISHED", "FAILED"):
+            return None
+        return revision.removeprefix(_ENDED) or None
 
 
-class Destination(NamedTuple):
+@dataclass(frozen=True)
+class Destination:
     """Where the runs of a results folder go."""
 
-    name: str
     record: str
     versions: Mapping[str, str]
-    experiment: str
+    studies: str
+    trials: str | None
+    """The ids of the two experiments."""
+
+
+@dataclass
+class StudyWriter:
+    """Writes one study's run. Each write can be repeated after a fault."""
+
+    destination: Destination
+    study: Study
+    info: ProblemInfo
+    folder: Path
+    budget: int
+    """The largest among its problem's studies."""
+    run: StudyRun | None = None
+    began: float = math.inf
+    """The earliest start among its trials that were seen running."""
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """Those that its trials and its model have too."""
+        study = self.study
+        names = {"problem": study.problem, "optimizer": study.optimizer, "seed": str(study.seed)}
+        return names | {"study": f"{self.destination.record}-{study.key}"}
+
+    def show_progress(
+        self, connection: Connection, record: Record, trials: Sequence[Trial], running: bool
+    ) -> None:
+        """Write the numbers of a study that is under way, or has just been stopped."""
+        run = self._log(connection, record, trials, running, {"revision": ""})
+        self._set_status(connection, run, "RUNNING" if running else "KILLED", record, trials)
+
+    def write(
+        self,
+        connection: Connection,
+        record: Record,
+        trials: Sequence[Trial],
+        running: bool,
+        revision: str,
+    ) -> None:
+        """Write everything: the numbers, the files and the model."""
+        info, ended = self.info, record.finished or bool(record.error)
+        running = running and not ended
+        run = self._fitting_run(connection, record, trials, running)
+        self._upload(connection, run, record, trials)
+        tags = {"revision": _ENDED + revision if ended else revision}
+        if record.error:
+            tags["error"] = record.error[-MAX_TEXT:]
+        if record.finished and (self.folder / "model").is_dir():
+            about = models.About(self.destination.studies, run.id, self.tags, record, info)
+            at = _milliseconds(study_content.span(record, trials, self.folder)[1])
+            tags["model"] = models.log(connection, about, self.folder / "model", at)
+        self._log(connection, record, trials, running, tags, run)
+        if not ended:
+            status = "RUNNING" if running else "KILLED"
+        elif record.error or info.goal.best(record.trace.trials) is None:
+            status = "FAILED"
+        else:
+            status = "FINISHED"
+        self._set_status(connection, run, status, record, trials)
+
+    def _log(
+        self,
+        connection: Connection,
+        record: Record,
+        trials: Sequence[Trial],
+        running: bool,
+        changing: Mapping[str, str],
+        run: StudyRun | None = None,
+    ) -> StudyRun:
+        """Log what the run lacks, in one batch."""
+        run = run or self._fitting_run(connection, record, trials, running)
+        assert run.curve is not None
+        at = _milliseconds(study_content.span(record, trials, self.folder)[1])
+        step = record.trace.counts.evaluations
+        points = set(curves.best_values(record, self.info, self.budget, running).items())
+        numbers = study_content.numbers(record, self.info)
+        metrics = [Metric("best_value", value, at, n) for n, value in points - run.curve]
+        metrics += [Metric(k, v, at, step) for k, v in numbers.items() if run.numbers.get(k) != v]
+        params = study_content.params(record, self.info)
+        params = {key: value for key, value in params.items() if key not in run.params}
+        tags = {**self._described(connection, record, run.tags), **changing}
+        tags = {key: value for key, value in tags.items() if run.tags.get(key, "") != value}
+        for key in _CHANGING:
+            if key in run.tags and key not in changing:
+                connection.client.delete_tag(run.id, key)
+                del run.tags[key]
+        if metrics or params or tags:
+            connection.client.log_batch(
+                run.id,
+                metrics,
+                [Param(*item) for item in params.items()],
+                [RunTag(*item) for item in tags.items()],
+            )
+        run.curve |= points
+        run.numbers |= numbers
+        run.params |= params
+        run.tags |= tags
+        return run
+
+    def _described(
+        self, connection: Connection, record: Record, before: Mapping[str, str]
+    ) -> dict[str, str]:
+        """The tags that describe the study. A name or a note that the user gave it stays."""
+        study, destination, tags = self.study, self.destination, self.tags
+        if any(before.get(key) != value for key, value in tags.items()):
+            tags[NAME] = f"{study.optimizer} seed {study.seed} on {study.problem}"
+        versions = record.versions or destination.versions
+        tags |= {
+            "record": destination.record,
+            "kind": "study",
+            "versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+            "fingerprint": digest(study.identity["problem"]),
+            "progress": f"{record.trace.counts.evaluations:,} of {study.budget:,}",
+        }
+        if destination.trials and not self.info.benchmark:
+            link = views.trials_link(destination.trials, tags["study"], self.info.goal)
+            note = f"[The trials of this study]({link})"
+            if not connection.embedded:
+                note += f" · [All trials, with parameters]({views.saved_link(destination.trials)})"
+            tags[NOTE] = f"{note}\n\n{_OUR_NOTE.sub('', before.get(NOTE, ''))}".strip()
+        return tags
+
+    def _fitting_run(
+        self, connection: Connection, record: Record, trials: Sequence[Trial], running: bool
+    ) -> StudyRun:
+        """The study's run. MLflow cannot take back a value, so one with wrong ones is replaced."""
+        old, client = self.run, connection.client
+        if old and self._fits(connection, old, record, running):
+            return old
+        kept = {k: v for k, v in old.tags.items() if k not in _CHANGING} if old else {}
+        tags = kept | self._described(connection, record, kept)
+        start = _milliseconds(min(self.began, study_content.span(record, trials, self.folder)[0]))
+        self.run = StudyRun.of(client.create_run(self.destination.studies, start, tags))
+        self.run.curve = set()
+        if old:
+            discard(connection, old.id)
+        return self.run
+
+    def _fits(self, connection: Connection, run: StudyRun, record: Record, running: bool) -> bool:
+        """Whether all that the run shows is still true of the study."""
+        if "progress" not in run.tags:  # release 0.1.0 gave each study steps of its own
+            return False
+        if run.numbers.get("evaluations", 0) > record.trace.counts.evaluations:
+            return False
+        params = study_content.params(record, self.info)
+        for key, value in run.params.items():
+            if key.startswith(("budget", study_content.BEST)) and params.get(key) != value:
+                return False
+        if run.curve is None:
+            history = connection.client.get_metric_history(run.id, "best_value")
+            run.curve = {(point.step, point.value) for point in history}
+        return run.curve <= curves.best_values(record, self.info, self.budget, running).items()
+
+    def _upload(
+        self, connection: Connection, run: StudyRun, record: Record, trials: Sequence[Trial]
+    ) -> None:
+        snapshots = record.trace.populations
+        # When a space that is defined as it runs grows, every generation gains a parameter.
+        coordinates = snapshots[0].x.shape[1] if snapshots else 0
+        first = run.generations if coordinates == run.coordinates else 0
+        files = study_content.files(record, self.info, trials, self.folder, first)
+        connection.upload(run.artifacts, files)
+        run.generations, run.coordinates = len(snapshots), coordinates
+
+    def _set_status(
+        self,
+        connection: Connection,
+        run: StudyRun,
+        status: str,
+        record: Record,
+        trials: Sequence[Trial],
+    ) -> None:
+        if status != "RUNNING":
+            end = _milliseconds(study_content.span(record, trials, self.folder)[1])
+            connection.client.set_terminated(run.id, status, end)
+        elif run.status != status:
+            connection.client.update_run(run.id, status)
+        run.status = status
 
 
 @dataclass(frozen=True)
 class MissingStudy:
-    """A finished benchmark study that has no run yet."""
+    """A finished benchmark study that MLflow does not show as it is."""
 
-    destination: Destination
-    read: Callable[[], Record | None]
-    info: ProblemInfo
-    folder: Path
+    writer: StudyWriter
     revision: str
     cost = 3
 
+    @property
+    def study(self) -> str:
+        return self.writer.study.key
+
     def write(self, connection: Connection) -> None:
-        if record := self.read():
-            Tracker(connection, self.destination).log_study(
-                record, self.info, self.folder, self.revision
-            )
+        if record := study_files.decode(self.writer.study, self.writer.folder, True):
+            self.writer.write(connection, record, (), False, self.revision)
 
 
-class Tracker:
-    """After `find_runs`, every write can be repeated after a fault, and leaves each record once."""
+def discard(connection: Connection, run: str) -> None:
+    """Delete a run for good: restoring its experiment would bring back one without the tag."""
+    connection.client.set_tag(run, REPLACED, "true")
+    connection.client.delete_run(run)
 
-    def __init__(self, connection: Connection, destination: Destination) -> None:
-        self._connection, self._client = connection, connection.client
-        self._name, self._record, self._versions, self.experiment = destination
-        self._runs: dict[str, _Run] = {}
-        self._trials: dict[str, TrialRuns] = {}
-        self._found: set[str] = set()
 
-    def find_runs(self) -> None:
-        found = self._connection.runs(self.experiment, "record", self._record)
-        for run in sorted(found, key=lambda run: "revision" not in run.data.tags):
-            info, revision = run.info, run.data.tags.get("revision", "")
-            # A study's last revision is written with its last batch, just before its status.
-            whole = info.status in ("FINISHED", "FAILED") or not revision.startswith(_ENDED)
-            revision = revision.removeprefix(_ENDED) if whole else ""
-            own = _Run(
-                info.run_id,
-                info.start_time,
-                info.artifact_uri,
-                info.status,
-                revision or None,
-                set(run.data.params),
-            )
-            if self._runs.setdefault(run.data.tags["study"], own) is not own:
-                self._client.delete_run(info.run_id)
-        self._found = set(self._runs)
-
-    @cached_property
-    def _trials_experiment(self) -> str:
-        return self._connection.experiment(f"{self._name}/trials")
-
-    def _tags(self, study: Study) -> dict[str, str]:
-        names = {"problem": study.problem, "optimizer": study.optimizer, "seed": str(study.seed)}
-        return names | {"study": self._id(study)}
-
-    def _id(self, study: Study) -> str:
-        return f"{self._record}-{study.key}"
-
-    def has_run(self, study: Study) -> bool:
-        return self._id(study) in self._runs
-
-    def revision(self, study: Study) -> str | None:
-        run = self._runs.get(self._id(study))
-        return run.revision if run else None
-
-    def take_missing(
-        self, study: Study, trials: Sequence[Trial], results: Path
-    ) -> list[MissingTrial]:
-        """Open the study before writing them: one without a run is taken to have no trials."""
-        if not trials:
-            return []
-        if (key := self._id(study)) not in self._trials:
-            tags, new = self._tags(study), key not in self._found
-            self._trials[key] = TrialRuns(self._connection, self._trials_experiment, tags, new)
-        return self._trials[key].take_missing(trials, results)
-
-    def open_study(self, study: Study, info: ProblemInfo) -> _Run:
-        key = self._id(study)
-        if key not in self._runs:
-            tags = self._tags(study) | {"record": self._record, "kind": "study"}
-            tags["versions"] = ", ".join(f"{name} {v}" for name, v in self._versions.items())
-            tags["fingerprint"] = digest(study.identity["problem"])
-            if not info.benchmark:
-                link = trials_link(self._trials_experiment, key, info.goal)
-                tags["mlflow.note.content"] = f"[The trials of this study]({link})"
-            self._create(key, f"{study.optimizer} seed {study.seed} on {study.problem}", tags)
-        run = self._runs[key]
-        if run.status == "FAILED":
-            self._client.set_tag(run.id, "error", "")
-        if run.status in ("KILLED", "FAILED"):
-            self._client.update_run(run.id, "RUNNING")
-            run.status, run.revision = "RUNNING", None
-        return run
-
-    def _create(self, key: str, name: str, tags: Mapping[str, str]) -> _Run:
-        now = int(time.time() * 1000)
-        created = self._client.create_run(self.experiment, now, dict(tags), name)
-        return self._runs.setdefault(key, _Run(created.info.run_id, now, created.info.artifact_uri))
-
-    def log_study(self, record: Record, info: ProblemInfo, folder: Path, revision: str) -> None:
-        study = record.study
-        run = self.open_study(study, info)
-        files = study_content.files(record, info, run.generations)
-        if not info.benchmark:
-            described = {"settings": info.settings, **study.identity, "notes": info.notes}
-            files["setup.json"] = json.dumps(described, indent=1).encode()
-            files |= {path.name: path.read_bytes() for path in folder.glob("populations.arrow")}
-        self._upload(run, files)
-        run.generations = len(record.trace.populations)
-
-        ended = record.finished or bool(record.error)
-        tags = {"revision": _ENDED + revision if ended else revision}
-        tags |= {"error": record.error[-MAX_TEXT:]} if record.error else {}
-        best = study_content.best_params(record, info)
-        if record.finished and (folder / "model").is_dir():
-            tags["model"] = self._log_model(run, record, best, folder / "model")
-        params = {
-            "budget": study.budget,
-            "direction": info.direction,
-            **{f"optimizer.{name}": value for name, value in study.settings.items()},
-            **{f"problem.{name}": value for name, value in info.settings.items()},
-            **best,
-        }
-        self._client.log_batch(
-            run.id,
-            # One timestamp for all makes a point that is logged again the same point.
-            [Metric(k, v, run.start, step) for k, v, step in study_content.metrics(record, info)],
-            [Param(*item) for item in texts(params).items() if item[0] not in run.params],
-            [RunTag(*item) for item in tags.items()],
-        )
-        if ended:
-            failed = record.error or info.goal.best(record.trace.trials) is None
-            run.status = "FAILED" if failed else "FINISHED"
-            self._client.set_terminated(run.id, run.status)
-        run.revision = revision
-
-    def _upload(self, run: _Run, files: Mapping[str, bytes]) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in files.items():
-                Path(folder, name).parent.mkdir(exist_ok=True)
-                Path(folder, name).write_bytes(content)
-            artifact_repository(run.artifacts, self._client.tracking_uri).log_artifacts(folder)
-
-    def _log_model(self, run: _Run, record: Record, best: Params, folder: Path) -> str:
-        client, tags = self._client, self._tags(record.study)
-        found = client.search_logged_models([self.experiment], f"tags.study = '{tags['study']}'")
-        name = re.sub("[/:.%\"']", "_", f"{tags['optimizer']} seed {tags['seed']}")
-        about = self.experiment, name, run.id, tags, texts(best)
-        model = found[0] if found else client.create_logged_model(*about)
-        step, scores = record.trace.counts.evaluations, rekeyed(record.metrics).items()
-        client.log_batch(
-            run.id, [Metric(*score, run.start, step, model.model_id) for score in scores]
-        )
-        client.log_model_artifacts(model.model_id, str(folder))
-        client.finalize_logged_model(model.model_id, "READY")
-        outputs = client.get_run(run.id).outputs
-        if not (outputs and outputs.model_outputs):
-            client.log_outputs(run.id, [LoggedModelOutput(model.model_id, 0)])
-        return f"models:/{model.model_id}"
-
-    def log_comparison(self, folder: Path) -> None:
-        paths = [folder / "report.html", folder / "summary.csv"]
-        if files := {path.name: path.read_bytes() for path in paths if path.exists()}:
-            key = f"{self._record}-{_COMPARISON}"
-            tags = {"record": self._record, "study": key, "kind": _COMPARISON}
-            run = self._runs.get(key) or self._create(key, _COMPARISON, tags)
-            self._upload(run, files)
-            self._client.set_terminated(run.id)
-            run.status = "FINISHED"
-
-    def stop_unfinished(self) -> None:
-        for run in self._runs.values():
-            if run.status == "RUNNING":
-                self._client.set_terminated(run.id, "KILLED")
-                run.status = "KILLED"
+def _milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)

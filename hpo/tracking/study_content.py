@@ -1,98 +1,118 @@
-"""What a study's run shows: its metrics and its files."""
+"""What a study's run shows, apart from its curve: its numbers, parameters and files."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+import json
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from optuna.distributions import json_to_distribution
 
-from hpo.records import Columns, ProblemInfo, Record, Snapshot
-from hpo.report import study_plots
+from hpo.records import Columns, Counts, ProblemInfo, Record
+from hpo.report import individuals, population, study_plots
 from hpo.report.export import spreadsheet_safe
-from hpo.tracking.keys import rekeyed
-from hpo.tracking.trials import is_number
+from hpo.tracking.keys import is_number, rekeyed, texts
+from hpo.tracking.views import AS_LOSS
+from hpo.trial import Trial
 
-_CURVE_POINTS = 200
-_BENCHMARK_CURVE_POINTS = 16
+BEST = "best."
+_OURS = {"best_value", AS_LOSS, *(count.name for count in fields(Counts))}
 
 
-def metrics(record: Record, info: ProblemInfo) -> list[tuple[str, Any, int]]:
-    """Key, value and step, where a step is a number of evaluations."""
-    spent, values = info.goal.curve(record.trace.trials)
-    total = record.trace.counts.evaluations
-    points = _BENCHMARK_CURVE_POINTS if info.benchmark else _CURVE_POINTS
-    if len(spent) > points:
-        kept = np.unique(np.searchsorted(spent, np.geomspace(spent[0], spent[-1], points) - 1e-6))
-        spent, values = spent[kept], values[kept]
-    curve = dict(zip(spent.tolist(), values.tolist(), strict=True))
-    last: dict[str, Any] = {}
-    if curve:
-        curve.setdefault(max(total, *curve), values[-1])
-        last |= {} if info.optimum is None else {info.measure: float(info.shown(values[-1]))}
+def numbers(record: Record, info: ProblemInfo) -> dict[str, float]:
+    """The metrics that have one value, by key."""
     counts = asdict(record.trace.counts)
-    last |= {"evaluations": total} if info.benchmark else counts
-    last |= record.metrics
-    last |= {} if info.benchmark else best_params(record, info)
-    numbers = {key: value for key, value in rekeyed(last).items() if is_number(value)}
-    return [
-        *[("best_value", value, step) for step, value in curve.items()],
-        *[(key, value, total) for key, value in numbers.items()],
-    ]
+    found = {"evaluations": counts["evaluations"]} if info.benchmark else counts
+    values = info.goal.curve(record.trace.trials)[1]
+    if len(values) and math.isfinite(best := float(values[-1])):
+        found[AS_LOSS] = info.goal.as_loss(best)
+        if info.optimum is not None:
+            found[info.measure] = float(info.shown(best))
+    if not info.benchmark:
+        found |= rekeyed(best_params(record, info))
+    found |= scores(record)
+    return {key: value for key, value in found.items() if is_number(value)}
+
+
+def scores(record: Record) -> dict[str, float]:
+    """The final model's metrics by key. One with a name of ours gets the prefix `metrics.`."""
+    return {
+        f"metrics.{key}" if key in _OURS or key.startswith(BEST) else key: value
+        for key, value in rekeyed(record.metrics).items()
+    }
+
+
+def params(record: Record, info: ProblemInfo) -> dict[str, str]:
+    study = record.study
+    return texts(
+        {
+            "budget": study.budget,
+            "direction": info.direction,
+            **{f"optimizer.{name}": value for name, value in study.settings.items()},
+            **{f"problem.{name}": value for name, value in info.settings.items()},
+            **best_params(record, info),
+        }
+    )
 
 
 def best_params(record: Record, info: ProblemInfo) -> dict[str, Any]:
     """Empty until the study is finished, because MLflow's params cannot change."""
     best = info.goal.best(record.trace.trials) if record.finished else None
-    return {} if best is None else {f"best.{k}": v for k, v in record.params(best).items()}
+    return {} if best is None else {BEST + k: v for k, v in record.params(best).items()}
 
 
-def files(record: Record, info: ProblemInfo, first_generation: int) -> dict[str, bytes]:
-    """A study's plots and tables by name. Tables are CSV, which MLflow's pages can show."""
+def span(record: Record, trials: Sequence[Trial], folder: Path) -> tuple[float, float]:
+    """When the study's first trial began, and when its latest one ended."""
+    if finished := [trial for trial in trials if trial.finished]:
+        return min(t.started for t in finished), max(t.started + t.seconds for t in finished)
+    if record.span:
+        return record.span[0], record.span[1]
+    # Of a benchmark study, release 0.1.0 kept only the optimizer's share of the time.
+    end = folder.stat().st_mtime if folder.exists() else time.time()
+    return end - record.trace.counts.optimizer_seconds, end
+
+
+def files(
+    record: Record, info: ProblemInfo, trials: Sequence[Trial], folder: Path, first: int
+) -> dict[str, bytes]:
+    """A study's files by name, without the generations before the `first`.
+
+    Tables are CSV, which MLflow's pages can show.
+    """
     snapshots, found = record.trace.populations, dict(study_plots.draw(record, info))
+    if page := population.page(record, info, trials):
+        found["population.html"] = page.encode()
     if info.benchmark:
-        found["trials.csv"] = _csv(record.trace.trials)
-        return found | ({"populations.csv": _csv(_individuals(snapshots))} if snapshots else {})
-    new, problem = snapshots[first_generation:], record.study.identity["problem"]
-    for snapshot, parameters in zip(new, _parameters(new, problem), strict=True):
-        columns = _individuals([snapshot]) | parameters
-        found[f"populations/generation_{snapshot.iteration:05}.csv"] = _csv(columns)
+        found["trials.csv"] = _csv(_table(record.trace.trials))
+        if snapshots:
+            found["populations.csv"] = _csv(_table(individuals.table(record, info)))
+        return found
+    described = {"settings": info.settings, **record.study.identity, "notes": info.notes}
+    found["setup.json"] = json.dumps(described, indent=1).encode()
+    found |= {path.name: path.read_bytes() for path in folder.glob("populations.arrow")}
+    if new := snapshots[first:]:
+        table, start = _table(individuals.table(record, info, new, trials)), 0
+        for snapshot in new:
+            name = f"populations/generation_{snapshot.iteration:05}.csv"
+            found[name] = _csv(table.slice(start, len(snapshot.f)))
+            start += len(snapshot.f)
     return found
 
 
-def _parameters(snapshots: Sequence[Snapshot], problem: Mapping[str, Any]) -> list[Columns]:
-    """What the coordinates stand for. Nothing if the objective defines its space as it runs."""
-    names = problem["order of parameters"]
-    if not (snapshots and names):
-        return [{}] * len(snapshots)
-    from hpo.search.cube import Cube  # brings numba
-
-    cube = Cube({name: json_to_distribution(problem["space"][name]) for name in names})
-    # A plug-in may hold positions that it would never propose.
-    generations = (cube.decode(np.nan_to_num(snapshot.x)) for snapshot in snapshots)
-    return [
-        {f"params_{n}": np.array([spreadsheet_safe(row[n]) for row in rows], object) for n in names}
-        for rows in generations
-    ]
+def _table(columns: Columns) -> pa.Table:
+    arrays: dict[str, Any] = {}
+    for name, column in columns.items():
+        if column.dtype == object:
+            arrays[name] = [None if v != v else str(spreadsheet_safe(v)) for v in column.tolist()]
+        else:
+            arrays[name] = column
+    return pa.table(arrays)
 
 
-def _individuals(snapshots: Sequence[Snapshot]) -> Columns:
-    """A row per individual: its value as minimised, and its place in the cube [-1, 1]^D."""
-    sizes = [len(snapshot.f) for snapshot in snapshots]
-    x = np.concatenate([snapshot.x for snapshot in snapshots], dtype=np.float32)
-    return {
-        "generation": np.repeat([snapshot.iteration for snapshot in snapshots], sizes),
-        "evaluations": np.repeat([snapshot.evaluations for snapshot in snapshots], sizes),
-        "individual": np.concatenate([np.arange(size) for size in sizes]),
-        "f": np.concatenate([snapshot.f for snapshot in snapshots]),
-        **{f"x{n}": column for n, column in enumerate(x.T)},
-    }
-
-
-def _csv(columns: Columns) -> bytes:
-    table = pa.table({k: v.astype(str) if v.dtype == object else v for k, v in columns.items()})
+def _csv(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pyarrow.csv.write_csv(table, sink)
     return sink.getvalue().to_pybytes()

@@ -1,131 +1,235 @@
-"""The experiment NAME/trials: a run per Optuna trial."""
+"""A trial's run, in the experiment NAME/trials. It counts as whole once it is not RUNNING."""
 
-import json
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag
 
+from hpo.store.live import LiveTrial
+from hpo.tracking import trial_content
 from hpo.tracking.connection import Connection
-from hpo.tracking.keys import MAX_TEXT, rekeyed, texts
+from hpo.tracking.trial_content import Content
 from hpo.trial import Trial
-from hpo.trial_files import MLFLOW
-from hpo.usercode.own_mlflow import ARTIFACTS, RUN
+from hpo.trial_files import OUTPUT
 
 # MLflow has no status for a pruned run; the tag `state` has Optuna's word.
 _STATUS = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
 _PROGRESS_POINTS = 200
-_OURS = ("value", "progress")
+_LIVE_POINTS = 50  # that one update adds to a curve
+# A trial is seen running from when its worker took it, which may be a while before it starts.
+_SAME_ATTEMPT_MILLISECONDS = 30_000
+Points = Counter[tuple[int, float]]
+
+
+@dataclass
+class OpenRun:
+    """A trial's run that is not whole: the trial is running, or its writer was interrupted."""
+
+    id: str
+    artifacts: str
+    start: int
+    tags: dict[str, str]
+    params: dict[str, str]
+    points: dict[str, Points | None]
+    """By key, the steps and values that it holds. None until they have been read."""
+    output: bytes = b""
+    latest: int = 0
+    """The latest timestamp among its points."""
+    sent: dict[str, int] = field(default_factory=dict)
+    """By key, how many of the running trial's points have been dealt with."""
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        info, data = run.info, run.data
+        points = dict.fromkeys(data.metrics)
+        return cls(info.run_id, info.artifact_uri, info.start_time, data.tags, data.params, points)
+
+    def held(self, connection: Connection, key: str) -> Points:
+        if (points := self.points.get(key, Points())) is None:
+            history = connection.client.get_metric_history(self.id, key)
+            points = Points((point.step, point.value) for point in history)
+            self.latest = max([self.latest, *(point.timestamp for point in history)])
+        self.points[key] = points
+        return points
+
+    def add(self, connection: Connection, content: Content, timestamp: int) -> None:
+        """Log what it lacks of `content`."""
+        metrics, latest = [], self.latest
+        for key, value in content.numbers.items():
+            held = self.held(connection, key)
+            # While the trial ran, a curve may have had this key. The last step is what lists show.
+            step = max((step for step, _ in held), default=0)
+            if not held or set(held) != {(step, value)}:
+                metrics.append(Metric(key, value, max(timestamp, self.latest + 1), step))
+        for key, curve in content.curves.items():
+            held = self.held(connection, key).copy()
+            for point in curve:
+                if held[point.step, point.value]:
+                    held[point.step, point.value] -= 1
+                else:
+                    # Points that were shown live have later times than their own.
+                    latest = max(latest, self.latest) + 1
+                    at = point.timestamp if point.timestamp > self.latest else latest
+                    metrics.append(Metric(key, point.value, at, point.step))
+        params = {key: text for key, text in content.params.items() if key not in self.params}
+        tags = {key: text for key, text in content.tags.items() if self.tags.get(key) != text}
+        if metrics or params or tags:
+            connection.client.log_batch(
+                self.id,
+                metrics,
+                [Param(*item) for item in params.items()],
+                [RunTag(*item) for item in tags.items()],
+            )
+        for metric in metrics:
+            self.held(connection, metric.key)[metric.step, metric.value] += 1
+            self.latest = max(self.latest, metric.timestamp)
+        self.params |= params
+        self.tags |= tags
+        if content.artifacts:
+            connection.upload_folder(self.artifacts, content.artifacts)
+        if content.output != self.output:
+            connection.upload(self.artifacts, {OUTPUT: content.output})
+            self.output = content.output
+
+    def fits(self, connection: Connection, content: Content, start: int) -> bool:
+        """Whether it can become the run of a trial: it shows nothing of another attempt."""
+        if abs(self.start - start) > _SAME_ATTEMPT_MILLISECONDS:
+            return False
+        if not self.params.items() <= content.params.items():
+            return False
+        for key in self.points.keys() - content.numbers.keys():
+            true = {(point.step, point.value) for point in content.curves.get(key, ())}
+            if not self.held(connection, key).keys() <= true:
+                return False
+        return True
 
 
 @dataclass(frozen=True)
 class MissingTrial:
-    """A stored trial that has no complete run yet."""
+    """A stored trial that has no whole run yet."""
 
+    study: str
     experiment: str
     tags: Mapping[str, str]
     trial: Trial
-    begun: str | None
-    """The run that an interrupted writer left."""
+    begun: OpenRun | None
     results: Path
     cost = 1
 
     def write(self, connection: Connection) -> None:
-        client, trial = connection.client, self.trial
-        start, end = int(trial.started * 1000), int((trial.started + trial.seconds) * 1000)
-        tags = {**self.tags, "number": str(trial.number), "state": trial.state}
-        tags |= {f"attrs.{key}": text for key, text in texts(trial.attrs).items()}
-        tags |= {"folder": trial.folder} if trial.folder else {}
-        tags |= {"error": trial.error[-MAX_TEXT:]} if trial.error else {}
-        tags |= {} if trial.reused is None else {"reused": str(trial.reused)}
-        # A filtered list of runs shows no metric until the user adds its column.
-        result = trial.state if trial.value is None else f"{trial.value:.5g}"
-        name = f"#{trial.number}: {result} ({tags['optimizer']} seed {tags['seed']})"
-        run = self.begun or client.create_run(self.experiment, start, tags, name).info.run_id
-        # MLflow sorts params as text, so the numeric ones are metrics too.
-        numbers = {f"param.{k}": v for k, v in rekeyed(trial.params).items() if is_number(v)}
-        numbers |= {} if trial.value is None else {"value": trial.value}
-        for key, value in rekeyed(trial.metrics).items():
-            numbers[f"metrics.{key}" if key in numbers or key in _OURS else key] = value
-        if trial.folder and trial.reused is None:
-            taken = {*numbers, *_OURS}, rekeyed(trial.params).keys(), tags.keys()
-            _write_own_calls(connection, run, self.results / trial.folder / MLFLOW, *taken)
-        steps = sorted(trial.reports)[:: -(len(trial.reports) // _PROGRESS_POINTS + 1)]
-        client.log_batch(
-            run,
-            [Metric(key, value, end, 0) for key, value in numbers.items()]
-            + [Metric("progress", trial.reports[step], end, step) for step in steps],
-            [Param(*item) for item in texts(trial.params).items()],
-        )
-        client.set_terminated(run, _STATUS[trial.state], end)
+        client, trial, run = connection.client, self.trial, self.begun
+        start, length = int(trial.started * 1000), int(trial.seconds * 1000)
+        content = trial_content.of_finished(trial, self.tags, self.results, start + length)
+        if run and not run.fits(connection, content, start):
+            client.delete_run(run.id)
+            run = None
+        run = run or OpenRun.of(client.create_run(self.experiment, start, content.tags))
+        if run.start != start:
+            content.tags["started"] = str(start)
+        content.curves["progress"] = _thinned(content.curves["progress"], _PROGRESS_POINTS)
+        run.add(connection, content, start + length)
+        client.set_terminated(run.id, _STATUS[trial.state], run.start + length)
 
 
-def _write_own_calls(
-    connection: Connection,
-    run: str,
-    folder: Path,
-    metrics: Collection[str],
-    params: Collection[str],
-    tags: Collection[str],
-) -> None:
-    """Copy what the objective itself logged. A key that we use too gets the prefix `own.`."""
-    if not (folder / RUN).exists():
-        return
+@dataclass(frozen=True)
+class MislabelledTrial:
+    """A trial whose whole run has the labels that its study had earlier."""
 
-    def key(name: str, taken: Collection[str]) -> str:
-        return f"own.{name}"[:250] if name in taken else name[:250]
+    study: str
+    run: str
+    tags: Mapping[str, str]
+    cost = 1
 
-    own = json.loads((folder / RUN).read_bytes())
-    connection.client.log_batch(
-        run,
-        [Metric(key(name, metrics), *point) for name, *point in own["metrics"]],
-        [Param(key(name, params), value) for name, value in own["params"].items()],
-        [RunTag(key(name, tags), value) for name, value in own["tags"].items()],
-    )
-    if (folder / ARTIFACTS).is_dir():
-        connection.client.log_artifacts(run, str(folder / ARTIFACTS))
+    def write(self, connection: Connection) -> None:
+        connection.client.log_batch(self.run, tags=[RunTag(*item) for item in self.tags.items()])
 
 
 class TrialRuns:
-    """Of one study. A run counts as written once it has left the status RUNNING."""
+    """The runs of one study's trials."""
 
     def __init__(
-        self, connection: Connection, experiment: str, tags: Mapping[str, str], new: bool
+        self, connection: Connection, experiment: str, key: str, tags: Mapping[str, str], to: Path
     ) -> None:
-        self._experiment, self._tags = experiment, tags
+        self._connection, self._experiment = connection, experiment
+        self._key, self._tags, self._results = key, tags, to
         self._taken: set[int] = set()
-        self._begun: dict[int, str] = {}
+        self._open: dict[int, OpenRun] = {}
         self._checked = 0
-        runs = [] if new else connection.runs(experiment, "study", tags["study"])
-        found = [
-            (run.info.status == "RUNNING", int(run.data.tags["number"]), run.info.run_id)
-            for run in runs
-        ]
-        for running, number, run in sorted(found):
-            if number in self._taken or number in self._begun:
-                # A request that timed out, and was carried out all the same.
-                connection.client.delete_run(run)
-            elif running:
-                self._begun[number] = run
+
+    def check(self, trials: Sequence[Trial]) -> list[MislabelledTrial]:
+        """Find the runs that MLflow has, and delete those of trials that are no longer stored."""
+        runs = self._connection.runs(self._experiment, "study", self._tags["study"])
+        mislabelled = []
+        for run in sorted(runs, key=lambda run: (_is_open(run), -run.info.start_time)):
+            tags, number = run.data.tags, int(run.data.tags["number"])
+            trial = trials[number] if number < len(trials) else None
+            start = int(tags.get("started", run.info.start_time))
+            if number in self._taken or number in self._open:
+                # An earlier attempt, or a request that timed out and was carried out all the same.
+                self._connection.client.delete_run(run.info.run_id)
+            elif _is_open(run):
+                self._open[number] = OpenRun.of(run)
+            elif not (trial and trial.finished and int(trial.started * 1000) == start):
+                self._connection.client.delete_run(run.info.run_id)
+            elif self._lost_files(run, trial):
+                self._open[number] = OpenRun.of(run)
             else:
                 self._taken.add(number)
+                if not self._tags.items() <= tags.items():
+                    labels = trial_content.labels(number, trial.state, trial.value, self._tags)
+                    mislabelled.append(MislabelledTrial(self._key, run.info.run_id, labels))
+        return mislabelled
 
-    def take_missing(self, trials: Sequence[Trial], results: Path) -> list[MissingTrial]:
-        """Each is handed out once."""
+    def _lost_files(self, run: Run, trial: Trial) -> bool:
+        if not (trial.folder and self._connection.lost_files(run.info.artifact_uri)):
+            return False
+        content = trial_content.of_finished(trial, self._tags, self._results, 0)
+        return bool(content.output or content.artifacts)
+
+    def take_missing(self, trials: Sequence[Trial]) -> list[MissingTrial]:
+        """The finished trials without a whole run. Each is handed out once."""
         while self._checked in self._taken:
             self._checked += 1
-        rest = trials[self._checked :]
-        missing = [t for t in rest if t.finished and t.number not in self._taken]
-        self._taken.update(trial.number for trial in missing)
-        return [
-            MissingTrial(
-                self._experiment, self._tags, trial, self._begun.get(trial.number), results
-            )
-            for trial in missing
-        ]
+        missing = []
+        for trial in trials[self._checked :]:
+            if trial.finished and trial.number not in self._taken:
+                self._taken.add(trial.number)
+                where = self._key, self._experiment, self._tags
+                begun = self._open.pop(trial.number, None)
+                missing.append(MissingTrial(*where, trial, begun, self._results))
+        return missing
+
+    def show_running(self, trial: LiveTrial) -> None:
+        if trial.number in self._taken:
+            return
+        client, start = self._connection.client, int(trial.started * 1000)
+        now = int(time.time() * 1000)
+        content = trial_content.of_running(trial, self._tags, now)
+        run = self._open.get(trial.number)
+        if run is None or run.start != start:
+            if run:
+                client.delete_run(run.id)
+            run = OpenRun.of(client.create_run(self._experiment, start, content.tags))
+            self._open[trial.number] = run
+        for key, curve in content.curves.items():
+            sent, run.sent[key] = run.sent.get(key, 0), len(curve)
+            content.curves[key] = _thinned(curve[sent:], _LIVE_POINTS)
+        run.add(self._connection, content, now)
+
+    def drop_open(self) -> None:
+        """Delete the runs of trials that were cut off. They are no part of the results."""
+        while self._open:
+            self._connection.client.delete_run(self._open.popitem()[1].id)
 
 
-def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+def _is_open(run: Run) -> bool:
+    return bool(run.info.status == "RUNNING")
+
+
+def _thinned(curve: list[Metric], most: int) -> list[Metric]:
+    """At most so many points, evenly spread, and among them the last."""
+    return curve[:: -(len(curve) // most + 1)][::-1]

@@ -1,0 +1,51 @@
+"""A study's best value so far, at steps that all studies of its problem share.
+
+MLflow averages a group's runs at each step that any of them has, over those that have it. Only
+with the same steps is that the mean curve.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpo.records import ProblemInfo, Record
+
+Curve = dict[int, float]
+_POINTS = 200  # MLflow's charts thin out more than 320, and each run in its own way
+_BENCHMARK_POINTS = 16  # there are thousands of such studies, and each point costs a row
+
+
+def best_values(record: Record, info: ProblemInfo, budget: int, running: bool) -> Curve:
+    """By a number of evaluations, the best value among them. `budget` is the problem's.
+
+    A running study has only the points that no later result can change. A stopped one goes on
+    to its best trial, and a finished one to its budget, even if it ended early.
+    """
+    study, trials = record.study, record.trace.trials
+    spent, values = info.goal.curve(trials)
+    if not len(spent):
+        return {}
+    steps = _steps(budget, _BENCHMARK_POINTS if info.benchmark else _POINTS)
+    if record.finished:
+        last = budget if study.reference else study.budget
+        steps = np.append(steps[steps < last], last)
+    else:
+        last = int(np.sum(trials["number"] == np.arange(len(trials["number"]))))  # without a gap
+        if not running:
+            last = max(last, steps[min(steps.searchsorted(spent[-1]), len(steps) - 1)])
+        steps = steps[steps <= last]
+    steps = steps[steps >= spent[0]]
+    best = values[spent.searchsorted(steps, side="right") - 1]
+    # MLflow stores infinity as 1.8e308, which would flatten every other curve.
+    finite = np.isfinite(best)
+    return dict(zip(steps[finite].tolist(), best[finite].tolist(), strict=True))
+
+
+@cache
+def _steps(budget: int, most: int) -> NDArray[np.int64]:
+    """Every evaluation if there are few, and else more of the early ones."""
+    if budget <= most:
+        return np.arange(1, budget + 1)
+    places = np.arange(1, most + 1)
+    return places + (budget - most) * places**2 // most**2
