@@ -70,7 +70,10 @@ def main(args: Namespace) -> int:
         return 0
     shared.print_ranking(results)
     if results.mlflow_url:
-        shared.print_mlflow(results.mlflow_url, args.out, embedded=not args.tracking_uri)
+        from hpo.tracking.places import tracking_uri
+
+        embedded = not tracking_uri(args.tracking_uri, args.out.expanduser())
+        shared.print_mlflow(results.mlflow_url, args.out, embedded)
     return _print_errors(results)
 
 

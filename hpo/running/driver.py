@@ -21,6 +21,7 @@ from hpo.running.scheduler import schedule
 from hpo.store import urls
 from hpo.store.folder import Store
 from hpo.text import headline
+from hpo.tracking import places
 from hpo.tracking.background import BackgroundSync
 from hpo.workers.executor import Executor
 from hpo.workers.inline import InlineExecutor
@@ -53,7 +54,8 @@ def run(
     """
     out = Path(out).expanduser().resolve()
     _check_options(out, workers, address)
-    urls.check(None if tracking_uri == urls.NOWHERE else tracking_uri, storage)
+    tracking_uri = places.tracking_uri(tracking_uri, out, may_skip=True)
+    urls.check(storage)
     parsed = read_experiment(experiment, keys)
     # A live bar would draw over a debugger's prompt.
     progress = Progress(Console(quiet=quiet), live=workers != 0)

@@ -12,9 +12,7 @@ _IN_QUERY = re.compile(r"(?<=[?&])\w*(?:password|pwd|token|secret)=([^&]*)&?", r
 NOWHERE = "none"
 
 
-def check(tracking_uri: str | None, storage: str | None) -> None:
-    if tracking_uri and not re.match(r"[\w+-]+://", tracking_uri):
-        raise InputError("the tracking URI should look like http://HOST:PORT")
+def check(storage: str | None) -> None:
     if storage and not re.match(r"[\w+]+://", storage):
         raise InputError("the storage should look like postgresql://USER@HOST/DATABASE")
 
