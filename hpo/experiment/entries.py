@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from optuna.distributions import FloatDistribution, distribution_to_json
 
-from hpo import settings
+from hpo import passwords, settings
 from hpo.benchmarks import suite
 from hpo.benchmarks.suite import Benchmark
 from hpo.errors import InputError, at, unknown
@@ -143,7 +143,10 @@ def _objective(named: Any, given: dict[str, Any], base: Path) -> Problem:
     direction, metric = keys.goal()
     code = fingerprint.of_code(source) if source else live_code.hashes(function, base.resolve())
     identity = {"code": code} | ({"metric": metric} if metric else {})
-    return _trial_problem(ProblemInfo(name, direction), objective, source, keys, identity, base)
+    problem = _trial_problem(ProblemInfo(name, direction), objective, source, keys, identity, base)
+    return (
+        problem if source else replace(problem, scripts=live_code.files(function, base.resolve()))
+    )
 
 
 def _command(line: Any, given: dict[str, Any], base: Path) -> Problem:
@@ -155,12 +158,12 @@ def _command(line: Any, given: dict[str, Any], base: Path) -> Problem:
         command = Command.of(settings.convert(line, str | list[str]), metric)
     # The name is the command up to its first flag or parameter, such as "python train.py".
     start = takewhile(lambda word: word == "-m" or not re.search(r"^-|\{", word), command.words)
-    info = ProblemInfo(shortened(" ".join(start), 100) or "command", direction)
+    info = ProblemInfo(shortened(passwords.blank(" ".join(start)), 100) or "command", direction)
     identity = {"code": command.code(base), "command": shlex.join(command.words), "metric": metric}
     problem = _trial_problem(info, command, None, keys, identity, base)
     with at("command"):
         command.check([*(problem.space or {}), *problem.constants], base)
-    return problem
+    return replace(problem, scripts=command.files(base.resolve()))
 
 
 def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
@@ -189,7 +192,7 @@ def _workload(name: str, given: dict[str, Any], base: Path) -> Problem:
     chosen = {key: resolved[key] for key in changed if key not in data}
     code = fingerprint.of_code(source)
     identity = {"code": code, "version": cls.version, "settings": chosen, "data": data}
-    info = ProblemInfo(name, cls.direction, settings=plain(resolved))
+    info = ProblemInfo(name, cls.direction, settings=passwords.blank(plain(resolved)))
     problem = _trial_problem(info, workload, source, keys, identity, base)
     return replace(problem, variant=variant)
 
@@ -205,7 +208,7 @@ def _trial_problem(
     with at("space"):
         space, constants, conditions, objects = _space(workload, keys.space, base)
     with at("files"):
-        files = {name: settings.existing(Path(name), base) for name in _listed(keys.files)}
+        files = {name: _as_named(name, base) for name in _listed(keys.files)}
     with at("shared"):
         shared = [_inside(name, base) for name in _listed(keys.shared)]
     by_run = isinstance(workload, Objective) and workload.takes_trial and not space
@@ -223,6 +226,7 @@ def _trial_problem(
         identity["when"] = conditions
     if (declared := keys.deterministic) and not workload.deterministic:
         identity["deterministic"] = True  # if it is not so, the results differ
+    passwords.remember(plain([identity, objects]))
     built_in = source is not None and source.module.startswith("hpo.")
     return TrialProblem(
         info=info,
@@ -266,6 +270,13 @@ def _space(workload: Workload, given: Any, base: Path) -> DeclaredSpace:
 
 def _listed(names: list[str] | str) -> list[str]:
     return [names] if isinstance(names, str) else names
+
+
+def _as_named(name: str, base: Path) -> Path:
+    """An existing path with its links left in, as a trial on another node will look for it."""
+    real = settings.existing(Path(name), base)
+    named = Path(os.path.normpath(base.resolve() / Path(name).expanduser()))
+    return named if named.resolve() == real else real
 
 
 def _inside(name: str, base: Path) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from hpo import passwords
 from hpo.errors import at
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
@@ -35,8 +36,7 @@ def prepare(
     for problem in problems:
         label, workload = problem.label, problem.workload
         with at(label):
-            # The folder of the user's code goes along, unless `files` says what is needed.
-            code = executor.put(by_problem[label], problem.files or problem.roots)
+            code = executor.put(by_problem[label], problem.files)
             spread = partial(executor.map, replace(code, cpus=1, gpus=0))
             data = workload.prepare(loaded.pop(label), spread)
         for name in problem.shared:
@@ -44,7 +44,7 @@ def prepare(
                 (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
         whole = replace(code, data=(workload, data), isolated=problem.isolated)
         by_problem[label] = executor.put(replace(whole, shared=tuple(problem.shared)))
-        notes = tuple(workload.describe(data))
+        notes = tuple(map(passwords.conceal, workload.describe(data)))
         store.problems[label] = replace(store.problems[label], notes=notes)
         for note in notes:
             say(f"{label}: {note}")
@@ -57,5 +57,6 @@ def _sized(problem: TrialProblem, executor: Executor) -> Payload:
     gpus = problem.workload.resources()[1] if problem.gpus is None else problem.gpus
     folder = problem.folder if problem.roots or problem.isolated else None
     payload = Payload(None, problem.source, problem.identity["code"], problem.cpus, gpus, folder)
+    payload = replace(payload, scripts=problem.scripts)
     choices = [payload, replace(payload, gpus=0)] if problem.gpus is None else [payload]
     return executor.place(choices, problem.label)

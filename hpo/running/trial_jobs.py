@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hpo import trial_files
+from hpo import passwords, trial_files
 from hpo.experiment.problems import TrialProblem
 from hpo.isolation.sandbox import was_restarted
 from hpo.pace import Window
@@ -64,6 +64,8 @@ class TrialJobs:
             )
         else:
             trial = result
+        error, attrs = passwords.conceal([trial.error, trial.attrs])
+        trial = replace(trial, error=error, attrs=attrs)
         if not self.by_run:
             trial = replace(trial, params=proposal.params, distributions=proposal.distributions)
         if folder := self.folder(trial.number):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from optuna.distributions import CategoricalDistribution
 
+from hpo import passwords
 from hpo.experiment.file import Experiment
 from hpo.experiment.problems import TrialProblem
 from hpo.history import History
@@ -227,7 +228,8 @@ class TrialRun(StudyRun):
         if isinstance(result, Failure):
             if self._jobs.was_restarted("final"):
                 self._jobs.delete_files("final")  # or the next run would meet the same files
-            self._end(study_files.encode(replace(record, error=result.text)))
+            self._end(study_files.encode(replace(record, error=passwords.conceal(result.text))))
         else:
-            record = replace(record, metrics=result.metrics, diagnostics=result.diagnostics)
+            diagnostics = passwords.blank(result.diagnostics)
+            record = replace(record, metrics=result.metrics, diagnostics=diagnostics)
             self._end(result.files | study_files.encode(record))

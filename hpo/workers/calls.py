@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
-from hpo import faults
+from hpo import faults, held_back
 from hpo.errors import HpoError
 from hpo.payload import Failure, Payload, seeded
 from hpo.records import Record, Study
@@ -69,7 +69,8 @@ def evaluate(
         result = {"state": "COMPLETE", "values": (value,), "attrs": storable(others)}
     except (Exception, SystemExit) as error:
         pruned = "optuna" in sys.modules and isinstance(error, sys.modules["optuna"].TrialPruned)
-        result = {"state": "PRUNED"} if pruned else {"state": "FAIL", "error": _failure(error).text}
+        text = None if pruned else _failure(error, payload).text
+        result = {"state": "PRUNED" if pruned else "FAIL", "error": text}
     ended = time.time()
     trial = replace(trial, started=started, seconds=ended - started, reports=reports, **result)
     touched = reads.WATCH.take(payload.key, payload.folder, started, ended)
@@ -102,7 +103,7 @@ def finish(seed: int, params: Params, payload: Payload) -> FinalFit | Failure:
                 files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
         return FinalFit(metrics, plain(dict(final.diagnostics)), files)
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, bytes] | Failure:
@@ -114,7 +115,7 @@ def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, b
         trace = payload.data.solve(benchmark, study.budget, study.seed, study.keeps_all)
         return encode(Record(study, trace, finished=True, span=(began, time.time())))
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def apply(pickled: bytes, payload: Payload) -> Any:
@@ -125,16 +126,16 @@ def apply(pickled: bytes, payload: Payload) -> Any:
     except HpoError:
         raise
     except (Exception, SystemExit) as error:
-        return _failure(error)
+        return _failure(error, payload)
 
 
 def _context(seed: int, payload: Payload) -> Context:
     return Context(seed, "cuda" if payload.gpus else "cpu", payload.threads)
 
 
-def _failure(error: BaseException) -> Failure:
+def _failure(error: BaseException, payload: Payload) -> Failure:
     if isinstance(error, BdbQuit):  # quitting the debugger is no fault of the parameters
         raise HpoError("the debugger was quit. Run the same command to continue") from None
     failure = Failure.of(error)
     faults.check(failure.text, Path(), Path(tempfile.gettempdir()))
-    return failure
+    return Failure(held_back.explain(failure.text, payload.held_back))

@@ -81,13 +81,12 @@ class RayExecutor(Executor):
         return payload
 
     def put(self, payload: Payload, files: Iterable[Path] = ()) -> Payload:
-        bundle = payload.bundle
-        if bundle is None and not self._local:
-            bundle = shipping.pack(payload.source, files)
+        if payload.bundle is None and not self._local:
+            payload = shipping.pack(payload, list(files), self._say)
         data = payload.data
         if payload.isolated:  # a worker passes it on without importing the user's code
             data = [np.frombuffer(part, np.uint8) for part in transport.pack(payload)]
-        return replace(payload, data=ray.put(data), key=os.urandom(8).hex(), bundle=bundle)
+        return replace(payload, data=ray.put(data), key=os.urandom(8).hex())
 
     def map(self, payload: Payload, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
         results: dict[int, Any] = {}
@@ -206,7 +205,7 @@ class RayExecutor(Executor):
                 self._say(f"No node has {_shown(kind)} any more. Waiting for one to join.")
 
     def _start(self, kind: WorkerKind, payload: Payload) -> None:
-        home = str(Path.home()) if self._local else None
+        home = os.path.expanduser("~") if self._local else None
         options = self._actor_class.options(num_cpus=payload.cpus, num_gpus=payload.gpus)
         actor: Any = options.remote(payload.threads, bool(payload.gpus), self._run_id, home)
         self._starting[kind].append(actor)
