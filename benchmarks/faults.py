@@ -17,11 +17,11 @@ import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.request import urlopen
 
 import pandas as pd
 
 from hpo.store.folder import Store
-from hpo.tracking import server
 from hpo.tracking.connection import Connection
 from hpo.workers.cluster import loopback
 
@@ -69,19 +69,34 @@ class Site:
             self.port = probe.getsockname()[1]
         (folder / "server").mkdir()
         Connection(None, folder / "server")
-        self.server = stack.enter_context(ExitStack())
-        self.served: server.Server | None = None
-        self.start_server()
         self.uri = f"http://127.0.0.1:{self.port}"
+        self.start_server()
+        stack.callback(self.kill_server)
 
     @staticmethod
     def node(cpus: int, **more: object) -> dict[str, object]:
         return {"num_cpus": cpus, "include_dashboard": False, **more}
 
     def start_server(self) -> None:
-        self.served = self.served or self.server.enter_context(
-            server.serve(self.folder / "server", self.port)
+        command = [sys.executable, "-m", "mlflow", "server", "--workers", "1"]
+        command += ["--port", str(self.port), "--backend-store-uri", "sqlite:///mlflow.db"]
+        self.server = subprocess.Popen(
+            command,
+            cwd=self.folder / "server",
+            env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
         )
+        while self.server.poll() is None:
+            with suppress(OSError), urlopen(f"{self.uri}/health"):
+                return
+            time.sleep(0.1)
+        sys.exit("MLflow's server did not start")
+
+    def kill_server(self) -> None:
+        os.killpg(self.server.pid, signal.SIGKILL)
+        self.server.wait()
 
     def start_driver(self, name: str, tracking_uri: str) -> None:
         command = [sys.executable, "-m", "hpo", "run", "job/experiment.yaml", "--name", name]
@@ -117,10 +132,7 @@ class Site:
             self.driver.wait()
             self.start_driver(name, self.uri)
         else:
-            assert self.served is not None
-            os.killpg(self.served.process.pid, signal.SIGKILL)
-            self.server.close()
-            self.served = None
+            self.kill_server()
             time.sleep(0.5)
             self.start_server()
 

@@ -20,6 +20,7 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_USAGE_STATS_REPORT_URL"] = "off://none"
 os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+os.environ.pop("MLFLOW_TRACKING_URI", None)  # or the tests would fill the developer's server
 collect_seldom()
 
 

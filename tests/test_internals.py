@@ -76,6 +76,8 @@ def test_mlflow_stores_files_at_an_artifact_address(tmp_path):
 def test_mlflows_pages_know_the_tags_that_we_set():
     ((kind, value),) = mlflow_internals.CLASSIC_EXPERIMENT.items()
     missing = {mlflow_internals.VIEW_TAG, mlflow_internals.VIEW_KEY, kind, value}
+    missing |= {key.rpartition("_v")[0] for key in mlflow_internals.BROWSER_SETTINGS}
+    missing |= {"MLflowLocalStorage", "ExperimentPage", "ReactComponentState"}
     for script in Path(mlflow.__file__).parent.glob("server/js/build/static/js/*.js"):
         text = script.read_bytes()
         missing = {word for word in missing if word.encode() not in text}
