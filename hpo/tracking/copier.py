@@ -233,6 +233,11 @@ class Copier:
         record = self._store.record(writer.study)
         if record.finished and not record.error and not done:
             return  # it has finished since the last look, and the next one finds that
+        if not (running or study.head or record.trace.counts.evaluations):
+            if writer.run:  # it was stopped before its first result
+                discard(self.connection, writer.run.id)
+            writer.run = None
+            return
         revision = self._revision(study, running)
         writer.write(self.connection, record, study.stored, running, revision)
 

@@ -14,16 +14,17 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import sqlalchemy
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from hpo import locks
 from hpo.errors import HpoError
 from hpo.tracking import disks
 from hpo.tracking.mlflow_internals import ARTIFACT_COLUMNS, NOTE_COLUMNS, OTHER_SCHEMA
 from hpo.tracking.places import ARTIFACTS, DATABASE, sqlite_uri
 
 BACKUP = f"{DATABASE}.backup"
+_LOCK_SECONDS = 600.0
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -45,7 +46,7 @@ class EmbeddedStore:
     def prepare(self, say: Callable[[str], None]) -> None:
         """Make the store usable here, whether it is missing, damaged, moved or out of date."""
         try:
-            with self._lock():
+            with locks.acquire(self.out / f".{DATABASE}.lock", _LOCK_SECONDS):
                 if not self.is_local:
                     self._leave_wal()
                 if not _is_sound(self.database):
@@ -53,7 +54,8 @@ class EmbeddedStore:
                 self._upgrade(say)
                 self._relocate()
         except sqlite3.Error as error:
-            raise HpoError(f"cannot use {self.database}: {error}") from None
+            hint = "" if self.is_local else ". If its disk has no file locks, use --tracking-uri"
+            raise HpoError(f"cannot use {self.database}: {error}{hint}") from None
         # It holds what the trials printed.
         self.artifacts.mkdir(exist_ok=True)
         with suppress(PermissionError):
@@ -79,9 +81,6 @@ class EmbeddedStore:
         """Update SQLite's statistics, without which sorting runs by a metric takes seconds."""
         with closing(_connect(self.database)) as database:
             database.executescript("PRAGMA analysis_limit=1000; ANALYZE")
-
-    def _lock(self) -> FileLock:
-        return FileLock(self.out / f".{DATABASE}.lock")
 
     def _draft(self) -> Path:
         return self.out / f".{secrets.token_hex(4)}.{DATABASE}.partial"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
@@ -10,6 +11,12 @@ from typing import Any
 VIEW_TAG, VIEW_KEY = "mlflow.sharedViewState.", "viewStateShareKey"
 # Where a browser keeps its own view of an experiment, whose id goes between the braces.
 BROWSER_VIEW = 'MLflowLocalStorage-1.1-ExperimentPage-["{}"]-ReactComponentState'
+# A browser's settings: lists load as many runs as they can, since a group's mean covers only the
+# loaded ones, and the assistant's panel does not open over the columns.
+BROWSER_SETTINGS = {
+    "runs_page.page_size_v0": "500",
+    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",
+}
 # The experiment's tag that opens the pages for training runs, not those for generative models.
 CLASSIC_EXPERIMENT = {"mlflow.experimentKind": "custom_model_development"}
 # The tables and columns of a database store that say where files are.
@@ -55,7 +62,8 @@ def server_app(database_uri: str, artifacts_uri: str) -> Any:
     os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = "mlflow-artifacts:/"
     os.environ["_MLFLOW_SERVER_ARTIFACT_DESTINATION"] = artifacts_uri
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
-    from mlflow.server.fastapi_app import app
+    with warnings.catch_warnings(action="ignore"):  # about its own use of Starlette
+        from mlflow.server.fastapi_app import app
 
     return app
 

@@ -85,7 +85,7 @@ class _WithViews:
             await self._app(scope, receive, send)
 
     def _page(self) -> str:
-        found = []
+        found = [(key, text, text) for key, text in mlflow_internals.BROWSER_SETTINGS.items()]
         for experiment in self._client.search_experiments():
             saved = experiment.tags.get(views.TAG, "")
             if state := mlflow_internals.view_state(saved):

@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from filelock import FileLock
-
+from hpo import locks
 from hpo.errors import HpoError
 from hpo.store import urls
 from hpo.store.folder import Store
@@ -64,15 +63,12 @@ def reported(steps: Iterator[int], say: Say) -> Iterator[int]:
 @contextmanager
 def one_writer(store: Store) -> Iterator[None]:
     """MLflow has no unique keys, so two writers would each create the missing runs."""
-    lock = FileLock(store.folder / ".mlflow.lock")
     try:
-        lock.acquire(timeout=20)
+        lock = locks.acquire(store.folder / ".mlflow.lock", timeout=20)
     except TimeoutError:
         raise HpoError(f"another process is copying {store.folder} to MLflow") from None
-    try:
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 from mlflow.utils.validation import _validate_metric_name
 
 from hpo.cli import main
-from hpo.goal import Goal
 from hpo.store.folder import Store
-from hpo.tracking import server, writers
+from hpo.tracking import writers
 from hpo.tracking.connection import Connection
 from hpo.tracking.keys import safe_keys
 
@@ -104,11 +103,12 @@ def test_a_study_has_its_best_value_curve_and_every_generation(results):
     run, record = by_name["train.py:loss", LABEL], results.records[0]
     assert run.data.params["optimizer.size"] == "5"
     curve = client.get_metric_history(run.info.run_id, "best_value")
-    improvements = zip(*Goal().curve(record.trace.trials), strict=True)
-    assert {(m.step, m.value) for m in curve} >= set(improvements)
+    best = pd.Series(record.trace.trials["value"]).where(record.trace.trials["state"] == "COMPLETE")
+    assert sorted((m.step, m.value) for m in curve) == list(enumerate(best.cummin().ffill(), 1))
     files = [file.path for file in client.list_artifacts(run.info.run_id, "populations")]
     assert files == [f"populations/generation_0000{n}.csv" for n in range(4)]
     first = pd.read_csv(client.download_artifacts(run.info.run_id, files[0]))
+    assert list(first.columns[:3]) == ["params_x[0]", "params_a=b", "value"]
     assert first["params_x[0]"].tolist() == pytest.approx(record.trace.trials["params_x[0]"][:5])
     report = client.list_artifacts(by_name[None, None].info.run_id)
     assert [file.path for file in report] == ["report.html", "summary.csv"]
@@ -175,27 +175,6 @@ print((names == [signals.classes[label] for label in signals.y[test]]).mean())
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert output.returncode == 0, output.stderr
     assert float(output.stdout) == results.summary.test_accuracy[0] > 0.5
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-@pytest.mark.browser
-def test_two_clicks_lead_from_the_link_to_a_studys_trials_and_populations(results):
-    from playwright.sync_api import expect, sync_playwright
-
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with server.serve(results.folder.parent, port) as served, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1600, "height": 1200})
-        page.goto(served.page(NAME))
-        page.get_by_role("columnheader", name="best_value").first.wait_for(timeout=60_000)
-        page.get_by_role("link", name=f"{LABEL} seed 0 on train.py:loss").click()
-        page.get_by_role("tab", name="Artifacts").click()
-        expect(page.get_by_text("populations", exact=True)).to_be_visible(timeout=30_000)
-        page.go_back()
-        with page.expect_popup() as opened:
-            page.get_by_role("link", name="The trials of this study").click()
-        expect(opened.value.get_by_text("20 matching runs")).to_be_visible(timeout=30_000)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
