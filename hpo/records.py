@@ -141,7 +141,7 @@ class Record:
     span: Sequence[float] = ()
     """When a benchmark study began and ended. Any other study's trials tell that."""
     versions: Mapping[str, str] = field(default_factory=dict)
-    """The releases of Python and the libraries that made it. Several are joined by commas."""
+    """The releases of Python and the libraries that made it. Several are joined by "and"."""
 
     def params(self, row: int) -> dict[str, Any]:
         """One trial's parameters, without those that were inactive in it."""
