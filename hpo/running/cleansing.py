@@ -21,7 +21,7 @@ from hpo.errors import HpoError
 from hpo.optuna_internals import TEXT_COLUMNS
 from hpo.store import manifest, urls
 from hpo.store.folder import Store
-from hpo.tracking.places import ARTIFACTS, DATABASE
+from hpo.tracking.places import ARTIFACTS, BACKUP, DATABASE
 
 # By each text with a password, the same without it.
 Replacements = dict[str, str]
@@ -142,15 +142,18 @@ def _in_storage(url: str, experiment: str, replacements: Replacements) -> None:
 def _in_mlflow(out: Path, replacements: Replacements) -> None:
     """MLflow has no call that changes a parameter, and it keeps the runs that are deleted."""
     _in_files((out / ARTIFACTS).rglob("*"), replacements)
-    if not (out / DATABASE).exists():
-        return
+    for file in filter(Path.exists, (out / DATABASE, out / BACKUP)):
+        _in_database(file, replacements)
+
+
+def _in_database(file: Path, replacements: Replacements) -> None:
     text_columns = """
         SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
         WHERE t.type = 'table' AND (c.type LIKE '%CHAR%' OR c.type LIKE '%TEXT%')
     """
     values = [{"old": old, "new": new} for old, new in replacements.items()]
     try:
-        with closing(sqlite3.connect(out / DATABASE, timeout=60)) as database:
+        with closing(sqlite3.connect(file, timeout=60)) as database:
             for table, column in database.execute(text_columns).fetchall():
                 update = f'UPDATE "{table}" SET "{column}" = replace("{column}", :old, :new)'
                 database.executemany(f'{update} WHERE instr("{column}", :old)', values)
@@ -158,7 +161,7 @@ def _in_mlflow(out: Path, replacements: Replacements) -> None:
             _drop_old_pages(database)
     except sqlite3.DatabaseError as error:
         raise HpoError(
-            f"cannot take a password out of {out / DATABASE}: {error}. If it is damaged, delete "
+            f"cannot take a password out of {file}: {error}. If it is damaged, delete "
             "it: `hpo sync` builds it again"
         ) from None
 

@@ -10,6 +10,7 @@ from hpo.errors import InputError
 from hpo.store import urls
 
 DATABASE = "mlflow.db"
+BACKUP = "mlflow.db.backup"
 ARTIFACTS = "mlartifacts"
 UI_PORT = 5000
 _VARIABLE = "MLFLOW_TRACKING_URI"
