@@ -112,10 +112,12 @@ class Copier:
                 self._comparison = run
             elif key in studies and not studies[key].writer.run and REPLACED not in run.tags:
                 studies[key].writer.run = run
-            else:
-                if key not in studies and self._destination.trials:
-                    self._trial_runs(key, {"study": run.tags["study"]}, []).drop_open()
+            elif key in studies or key == _COMPARISON:
                 discard(self.connection, run.id)
+            else:
+                if self._destination.trials:
+                    self._trial_runs(key, {"study": run.tags["study"]}, []).drop_open()
+                run.retire(self.connection, self.experiment)
         return studies
 
     def _refresh(self) -> None:
@@ -235,7 +237,7 @@ class Copier:
             return  # it has finished since the last look, and the next one finds that
         if not (running or study.head or record.trace.counts.evaluations):
             if writer.run:  # it was stopped before its first result
-                discard(self.connection, writer.run.id)
+                writer.run.retire(self.connection, self.experiment)
             writer.run = None
             return
         revision = self._revision(study, running)

@@ -21,9 +21,8 @@ from hpo import locks
 from hpo.errors import HpoError
 from hpo.tracking import disks
 from hpo.tracking.mlflow_internals import ARTIFACT_COLUMNS, NOTE_COLUMNS, OTHER_SCHEMA
-from hpo.tracking.places import ARTIFACTS, DATABASE, sqlite_uri
+from hpo.tracking.places import ARTIFACTS, BACKUP, DATABASE, sqlite_uri
 
-BACKUP = f"{DATABASE}.backup"
 _LOCK_SECONDS = 600.0
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 

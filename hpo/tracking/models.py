@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlflow.entities import LoggedModel, LoggedModelOutput, Metric
-from mlflow.models import Model
 
 from hpo.records import ProblemInfo, Record
 from hpo.store import urls
@@ -14,6 +13,7 @@ from hpo.tracking import study_content
 from hpo.tracking.connection import Connection
 from hpo.tracking.keys import NOTE, texts
 from hpo.tracking.mlflow_internals import REGISTERED
+from hpo.usercode.fingerprint import of_data
 
 _FIT = "fit"  # the tag that tells a study's model from one that it had earlier
 
@@ -32,7 +32,7 @@ class About:
 def log(connection: Connection, about: About, folder: Path, timestamp: int) -> str:
     """Log the model in `folder`, unless it is there already. Returns its address."""
     client, record = connection.client, about.record
-    tags = {**about.tags, _FIT: str(Model.load(str(folder)).model_uuid)}
+    tags = {**about.tags, _FIT: of_data(folder / "MLmodel")}
     best = texts(study_content.best_params(record, about.info))
     model = None
     for found in _of_study(connection, about.experiment, tags["study"]):
@@ -40,8 +40,8 @@ def log(connection: Connection, about: About, folder: Path, timestamp: int) -> s
         same = found.tags[_FIT] == tags[_FIT] if _FIT in found.tags else found.params == best
         if same and not model:
             model = found
-        elif REGISTERED not in found.tags:  # the registry needs its files
-            client.delete_logged_model(found.model_id)
+        else:
+            _discard(connection, found)
     if not model:
         name = re.sub("[/:.%\"']", "_", f"{tags['optimizer']} seed {tags['seed']}")
         model = client.create_logged_model(about.experiment, name, about.run, tags, best)
@@ -57,6 +57,17 @@ def log(connection: Connection, about: About, folder: Path, timestamp: int) -> s
     if model.model_id not in [each.model_id for each in (outputs.model_outputs if outputs else ())]:
         client.log_outputs(about.run, [LoggedModelOutput(model.model_id, 0)])
     return address
+
+
+def discard(connection: Connection, experiment: str, study: str) -> None:
+    """Delete the models of a study that no longer has one."""
+    for model in _of_study(connection, experiment, study):
+        _discard(connection, model)
+
+
+def _discard(connection: Connection, model: LoggedModel) -> None:
+    if REGISTERED not in model.tags:  # or the registry needs its files
+        connection.client.delete_logged_model(model.model_id)
 
 
 def loading_code(connection: Connection, address: str) -> str:

@@ -55,6 +55,12 @@ class StudyRun:
             return None
         return revision.removeprefix(_ENDED) or None
 
+    def retire(self, connection: Connection, experiment: str) -> None:
+        """Delete the run of a study that is gone or no longer finished, with its model."""
+        if "model" in self.tags:
+            models.discard(connection, experiment, self.tags["study"])
+        discard(connection, self.id)
+
 
 @dataclass(frozen=True)
 class Destination:
@@ -198,8 +204,10 @@ class StudyWriter:
         start = _milliseconds(min(self.began, study_content.span(record, trials, self.folder)[0]))
         self.run = StudyRun.of(client.create_run(self.destination.studies, start, tags))
         self.run.curve = set()
-        if old:
+        if old and record.finished:  # it may well have the same model
             discard(connection, old.id)
+        elif old:
+            old.retire(connection, self.destination.studies)
         return self.run
 
     def _fits(self, connection: Connection, run: StudyRun, record: Record, running: bool) -> bool:

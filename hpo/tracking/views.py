@@ -17,7 +17,7 @@ _MOST_PARAMETERS = 50
 
 
 def of_studies(goals: Collection[Goal]) -> View:
-    columns = [f"tags.`{name}`" for name in ("problem", "optimizer", "seed", "progress")]
+    columns = [f"tags.`{name}`" for name in ("problem", "optimizer", "progress")]
     columns += ["attributes.`Models`", *(f"metrics.`{name}`" for name in _SCORES)]
     order = _order("best_value", goals) or _order(AS_LOSS, [Goal()])
     if order["orderByKey"] not in columns:

@@ -46,6 +46,22 @@ def test_a_stopped_run_shows_its_latest_best_and_goes_on_from_there(site):
     assert len(models) == sum("model" in run.data.tags for run in site.studies()) == 2
 
 
+def test_a_retried_trial_replaces_the_failed_one_and_the_curve_follows(site):
+    broken = site.project.write("broken", "")
+    fails = f"p['x'] < 0.5 and os.path.exists({str(broken)!r})"
+    keys = objective(site, f"return 1 / 0 if {fails} else p['x']", isolate=True) | {"budget": 6}
+    site.run(**keys)
+    site.sync()
+    assert site.trials("tags.state = 'FAIL'")
+    broken.unlink()
+    site.run(**keys, retry_failed=True, keep_results=True)
+    site.sync()
+    site.assert_true_copy()
+    (study,) = site.studies()
+    assert float(study.data.params["best.x"]) == study.data.metrics["best_value"] < 0.5
+    assert study.data.metrics["failures"] == 0
+
+
 def test_new_labels_arrive_and_deleted_runs_come_back_once(site, capsys):
     keys = objective(site)
     site.run(**keys)

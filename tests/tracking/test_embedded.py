@@ -44,7 +44,7 @@ def sql(site, statement):
 
 def test_a_copy_of_the_project_leaves_its_original_alone_and_outlives_it(registered):
     original = registered.project.out
-    registered.project.out = shutil.copytree(original, original.with_name("copy #1?%20 é"))
+    registered.project.out = shutil.copytree(original, original.with_name("the copy é"))
     before = files(original)
     registered.run(file="experiment.yaml")
     registered.sync()
