@@ -112,10 +112,11 @@ class Connection:
 
     def upload(self, artifacts: str, files: Mapping[str, bytes]) -> None:
         """Add these files, by name, to the artifacts of a run."""
+        if own := self._own_folder(artifacts):
+            _write(own, files)
+            return
         with tempfile.TemporaryDirectory() as folder:
-            for name, content in files.items():
-                Path(folder, name).parent.mkdir(exist_ok=True)
-                Path(folder, name).write_bytes(content)
+            _write(Path(folder), files)
             self.upload_folder(artifacts, Path(folder))
 
     def upload_folder(self, artifacts: str, folder: Path) -> None:
@@ -136,6 +137,13 @@ class Connection:
 def is_busy(error: BaseException) -> bool:
     """Whether a server turned a request away for now, as a rate limit or a restart does."""
     return bool(re.search(r"too many (429|50[234]) error|error code (429|50[234])", str(error)))
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+    for parent in {(folder / name).parent for name in files}:
+        parent.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
 
 
 def _credentials_to_environment(uri: str) -> str:

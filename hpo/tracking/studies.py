@@ -50,7 +50,7 @@ class StudyRun:
     def revision(self) -> str | None:
         """The state of the study that it shows in whole, if any."""
         revision = self.tags.get("revision", "")
-        # The last revision is written with the last batch, just before the status.
+        # The status is written last of all.
         if revision.startswith(_ENDED) and self.status not in ("FINISHED", "FAILED"):
             return None
         return revision.removeprefix(_ENDED) or None
@@ -98,7 +98,8 @@ class StudyWriter:
         self, connection: Connection, record: Record, trials: Sequence[Trial], running: bool
     ) -> None:
         """Write the numbers of a study that is under way, or has just been stopped."""
-        run = self._log(connection, record, trials, running, {"revision": ""})
+        run = self._fitting_run(connection, record, trials, running, {})
+        self._log(connection, run, record, trials, running, {})
         self._set_status(connection, run, "RUNNING" if running else "KILLED", record, trials)
 
     def write(
@@ -112,16 +113,17 @@ class StudyWriter:
         """Write everything: the numbers, the files and the model."""
         info, ended = self.info, record.finished or bool(record.error)
         running = running and not ended
-        run = self._fitting_run(connection, record, trials, running)
-        self._upload(connection, run, record, trials)
         tags = {"revision": _ENDED + revision if ended else revision}
+        # A last revision counts only with the status, so a new run can have it from the start.
+        run = self._fitting_run(connection, record, trials, running, tags if ended else {})
+        self._upload(connection, run, record, trials)
         if record.error:
             tags["error"] = record.error[-MAX_TEXT:]
         if record.finished and (self.folder / "model").is_dir():
             about = models.About(self.destination.studies, run.id, self.tags, record, info)
             at = _milliseconds(study_content.span(record, trials, self.folder)[1])
             tags["model"] = models.log(connection, about, self.folder / "model", at)
-        self._log(connection, record, trials, running, tags, run)
+        self._log(connection, run, record, trials, running, tags)
         if not ended:
             status = "RUNNING" if running else "KILLED"
         elif record.error or info.goal.best(record.trace.trials) is None:
@@ -133,14 +135,13 @@ class StudyWriter:
     def _log(
         self,
         connection: Connection,
+        run: StudyRun,
         record: Record,
         trials: Sequence[Trial],
         running: bool,
         changing: Mapping[str, str],
-        run: StudyRun | None = None,
-    ) -> StudyRun:
+    ) -> None:
         """Log what the run lacks, in one batch."""
-        run = run or self._fitting_run(connection, record, trials, running)
         assert run.curve is not None
         at = _milliseconds(study_content.span(record, trials, self.folder)[1])
         step = record.trace.counts.evaluations
@@ -151,7 +152,7 @@ class StudyWriter:
         params = study_content.params(record, self.info)
         params = {key: value for key, value in params.items() if key not in run.params}
         tags = {**self._described(connection, record, run.tags), **changing}
-        tags = {key: value for key, value in tags.items() if run.tags.get(key, "") != value}
+        tags = {key: value for key, value in tags.items() if run.tags.get(key) != value}
         for key in _CHANGING:
             if key in run.tags and key not in changing:
                 connection.client.delete_tag(run.id, key)
@@ -167,7 +168,6 @@ class StudyWriter:
         run.numbers |= numbers
         run.params |= params
         run.tags |= tags
-        return run
 
     def _described(
         self, connection: Connection, record: Record, before: Mapping[str, str]
@@ -193,14 +193,19 @@ class StudyWriter:
         return tags
 
     def _fitting_run(
-        self, connection: Connection, record: Record, trials: Sequence[Trial], running: bool
+        self,
+        connection: Connection,
+        record: Record,
+        trials: Sequence[Trial],
+        running: bool,
+        first: Mapping[str, str],
     ) -> StudyRun:
         """The study's run. MLflow cannot take back a value, so one with wrong ones is replaced."""
         old, client = self.run, connection.client
         if old and self._fits(connection, old, record, running):
             return old
         kept = {k: v for k, v in old.tags.items() if k not in _CHANGING} if old else {}
-        tags = kept | self._described(connection, record, kept)
+        tags = {**kept, **self._described(connection, record, kept), **first}
         start = _milliseconds(min(self.began, study_content.span(record, trials, self.folder)[0]))
         self.run = StudyRun.of(client.create_run(self.destination.studies, start, tags))
         self.run.curve = set()

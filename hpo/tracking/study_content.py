@@ -8,6 +8,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -88,7 +89,12 @@ def files(
     if info.benchmark:
         found["trials.csv"] = _csv(_table(record.trace.trials))
         if snapshots:
-            found["populations.csv"] = _csv(_table(individuals.table(record, info)))
+            # Single precision halves what is the largest file of thousands of studies.
+            columns = individuals.table(record, info)
+            for name, column in columns.items():
+                if name != "value" and column.dtype == float:
+                    columns[name] = column.astype(np.float32)
+            found["populations.csv"] = _csv(_table(columns))
         return found
     described = {"settings": info.settings, **record.study.identity, "notes": info.notes}
     found["setup.json"] = json.dumps(described, indent=1).encode()
@@ -105,7 +111,7 @@ def files(
 def _table(columns: Columns) -> pa.Table:
     arrays: dict[str, Any] = {}
     for name, column in columns.items():
-        if column.dtype == object:
+        if column.dtype == object and name != "state":
             arrays[name] = [None if v != v else str(spreadsheet_safe(v)) for v in column.tolist()]
         else:
             arrays[name] = column
