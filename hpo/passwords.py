@@ -15,7 +15,7 @@ BLANK = "***"
 _IN_AUTHORITY = re.compile(
     r"""
     (?P<before> ://[^\s:/\[]*: )
-    (?! (?:\d{1,5} | \{\w+\} | \$\w+) (?:[/\s"] | [?;]\w+=) )  # a port, and an @ further on
+    (?! (?:\d{1,5} | \{\w+\} | \$\w+) (?:[/\s"] | [?;]\w+= | ,[\w.-]+:) )  # a port, and an @ later
     (?P<password> (?:[^\s@]{1,4096} | [^\n@/"']{1,256}) (?:@[^\s@/?"]*)* )
     (?P<after> @ )
     """,
@@ -26,6 +26,7 @@ _IN_QUERY = re.compile(
     r"""
     (?P<before> [?&;] (?:[\w-]{0,40} (?:password|passwd|pwd|token|secret|api[_-]?key|signature)
                          | sig) = )
+    (?! \*\*\*[)\]}',.:] )  # blanked before, and now within a sentence
     (?P<password> (?:(?!;\w+=) [^&"])+ (?<![)\]}',;\\]) )  # what closes a label is no part of it
     (?P<after>)
     """,

@@ -117,11 +117,13 @@ def test_a_password_in_the_query_is_blanked(text):
     [
         "http://host:8080/users/@me",
         "http://host:8080?mail=me@corp.org",
+        "mongodb://one:27017,two:27017/db?app=a@b",
         "http://[::1]:80/a@b",
         "ssh://git@host:22/a@b",
         "curl http://host:{port}/ --mail me@corp.org",
         "curl http://host:80 --mail me@corp.org",
         "https://host/?max_tokens=5&design=a",
+        "W(db=https://host/?token=***): 3 rows",
     ],
 )
 def test_what_tells_two_set_ups_apart_is_kept(text):
@@ -208,14 +210,18 @@ def test_a_folder_that_stored_the_password_is_continued_and_cleansed(
         old = project.run("e.yaml", **options, tracking_uri="none" if storage else None)
     kept = ["results/e/experiment.json", "trials.db" if storage else "results/e/journal.log"]
     assert set(kept) <= set(holding(project.path, "SEKRET"))
-    for output in project.out.rglob("output.log"):  # which that release did not keep
-        output.unlink()
+    # That release kept no output, evidence or checksums.
+    for file in [*project.out.rglob("output.log"), project.out / "e/evidence.json"]:
+        file.unlink()
+    for head in project.out.rglob("study.json"):
+        head.write_text(json.dumps({**json.loads(head.read_text()), "crc": {}}))
     next(project.out.glob("e/studies/*/study.json")).unlink()
 
     new = project.run("e.yaml", **options, seeds=2)
     said = capsys.readouterr().out
     assert "it has been taken out" in said
-    assert "Already finished: 4 studies.\nContinuing from 4 stored trials" in said
+    assert "Already finished: 4 studies" in said
+    assert "Continuing from 4 stored trials" in said
     assert (
         new.trials.query("seed == 0").value.dropna().tolist() == old.trials.value.dropna().tolist()
     )
