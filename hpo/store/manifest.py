@@ -50,13 +50,7 @@ PROBLEM = {
     "notes": "notes",
 }
 # study.json
-RECORD = {
-    "finished": "finished",
-    "error": "error",
-    "metrics": "metrics",
-    "span": "span",
-    "versions": "versions",
-}
+RECORD = {"finished": "finished", "error": "error", "metrics": "metrics", "span": "span"}
 COUNTS = {
     "evaluations": "evaluations",
     "iterations": "iterations",
