@@ -23,6 +23,7 @@ from hpo.running.used_files import UsedFiles, save_evidence
 from hpo.running.verification import Verification
 from hpo.store import urls
 from hpo.store.folder import Store
+from hpo.tracking import places
 from hpo.tracking.background import BackgroundSync
 from hpo.usercode import reads
 from hpo.workers.executor import Executor
@@ -79,7 +80,8 @@ def run(
     """
     out = Path(out).expanduser().resolve()
     _check_options(out, workers, address)
-    urls.check(None if tracking_uri == urls.NOWHERE else tracking_uri, storage)
+    tracking_uri = places.tracking_uri(tracking_uri, out, may_skip=True)
+    urls.check(storage)
     parsed = read_experiment(experiment, keys)
     # A live bar would draw over a debugger's prompt.
     progress = Progress(Output(quiet=quiet), live=workers != 0)

@@ -3,9 +3,9 @@
 import logging
 import math
 import sys
+import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 import optuna
 from optuna.samplers import BaseSampler
@@ -21,16 +21,33 @@ from hpo.trial import Space, Trial
 from hpo.workload import Params
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
+class _Silence:
+    """Settings of the whole process, which the first thread to enter makes and the last undoes."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._undo.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
+                optuna.logging.set_verbosity(logging.ERROR)
+                self._undo.enter_context(warnings.catch_warnings(action="ignore"))
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
+
+
+_SILENCE = _Silence()
+
+
+def quiet() -> _Silence:
     """Silence Optuna's log lines and warnings. What they would say is in the fairness table."""
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        optuna.logging.set_verbosity(level)
+    return _SILENCE
 
 
 class _Study(optuna.Study):
