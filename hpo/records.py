@@ -13,6 +13,7 @@ from hpo.trial import Space
 from hpo.workload import Direction
 
 Columns = dict[str, NDArray[Any]]
+MAX_TRIALS = 1_000_000  # of a study, and so the budget of one that only time limits
 
 
 class Snapshot(NamedTuple):
@@ -125,6 +126,11 @@ class Study:
     def extended_from(self) -> list[int]:
         """The smaller budgets that its optimizer planned for in turn, before it was extended."""
         return self.identity.get("extended", [])
+
+    @property
+    def repeats(self) -> int:
+        """The number of evaluations of which each trial's value is the mean."""
+        return self.identity.get("problem", {}).get("repeats", 1)
 
     @property
     def pruning(self) -> Mapping[str, Any] | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpo.records import ProblemInfo, Record, Study
+from hpo.records import MAX_TRIALS, ProblemInfo, Record, Study
 from hpo.text import headline
 from hpo.trial import Trial
 
@@ -81,8 +81,20 @@ class Results:
             "best_value": best,
             **({} if info.optimum is None else {info.measure: info.shown(best)}),
             **record.metrics,
-            "budget": study.budget,
+            **_limits(study),
             "finished": record.finished,
             **counts,
             "best_params": {} if row is None else record.params(row),
         }
+
+
+def _limits(study: Study) -> dict[str, Any]:
+    """The cells that say what a study was given."""
+    cells: dict[str, Any] = {"budget": study.budget}
+    if study.seconds:
+        cells["time"] = study.seconds
+        if study.budget == MAX_TRIALS:  # the user gave none
+            cells["budget"] = None
+    if study.extended_from:
+        cells["extended_from"] = ", ".join(map(str, study.extended_from))
+    return cells

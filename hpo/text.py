@@ -41,6 +41,17 @@ def count(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
+def duration(seconds: float) -> str:
+    """A length of time in its two largest units, such as "1h 30m"."""
+    if seconds < 59.95:
+        return f"{number(seconds, 3)}s"
+    if round(seconds) < 3600:
+        large, small, units = *divmod(round(seconds), 60), "ms"
+    else:
+        large, small, units = *divmod(round(seconds / 60), 60), "hm"
+    return f"{large:,}{units[0]} {small}{units[1]}" if small else f"{large:,}{units[0]}"
+
+
 def listed(names: Sequence[str]) -> str:
     """The names joined as "a, b and c". A long list ends in a count."""
     if len(names) > 5:

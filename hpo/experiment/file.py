@@ -21,7 +21,7 @@ from hpo.experiment.problems import (
 )
 from hpo.experiment.yaml_file import read_mapping, with_settings
 from hpo.pace import DEFAULT_PARALLEL, Free, Window
-from hpo.records import Study
+from hpo.records import MAX_TRIALS, Study
 from hpo.search import catalog, pruning
 from hpo.search.method import Method
 from hpo.store.manifest import plain
@@ -29,7 +29,6 @@ from hpo.usercode import fingerprint
 
 MAX_SEEDS = 10_000
 MAX_STUDIES = 200_000
-MAX_TRIALS = 1_000_000
 MAX_EVALUATIONS = 100_000_000
 MAX_KEPT = 100_000_000
 MAX_LABEL = 200
@@ -254,6 +253,8 @@ def _optimizer(entry: Any, file: _File, base: Path) -> _Entrant:
     method = catalog.method(name, given, base)
     if file.window is not None and "parallel" in method.settings(_USUAL_BUDGET, 1):
         method = catalog.method(name, {"parallel": file.window, **given}, base)
+    if file.seconds:
+        method = method.on_a_clock()
     name = method.name
     if freely and method.has_generations(_USUAL_BUDGET):
         name = f"{name}-async"  # overlapping generations make it another algorithm

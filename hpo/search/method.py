@@ -56,6 +56,10 @@ class Method(ABC):
         """A new search for the pace `Free`, under which any number of its trials may be running."""
         return self.start(history, budget, seed)[0]
 
+    def on_a_clock(self) -> "Method":
+        """The method for studies that time limits, whose budget is a mere upper limit."""
+        return self
+
     def has_generations(self, budget: int) -> bool:
         """Whether it waits for whole generations, so that running freely makes it another."""
         return False
