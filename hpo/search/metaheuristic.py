@@ -1,6 +1,6 @@
 """A metaheuristic, guided or not, or `auto`, as a method of an experiment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hpo.benchmarks.suite import Benchmark
@@ -16,6 +16,7 @@ from hpo.search.base import Search
 from hpo.search.free_swarm import FreeSwarmSearch
 from hpo.search.guided import GuidedSearch
 from hpo.search.method import Method
+from hpo.search.schedule import TIMED_BUDGET
 from hpo.search.solve import batch_columns
 from hpo.search.swarm import SwarmSearch
 from hpo.settings import default_settings
@@ -28,9 +29,11 @@ class Metaheuristic(Method):
     name: str
     optimizer: Optimizer | Auto
     source: Source | None = None
+    horizon: int | None = None
+    """The most evaluations to plan for, whatever the budget."""
 
     def settings(self, budget: int, dim: int | None) -> dict[str, Any]:
-        resolved = self.optimizer.resolved_settings(budget, dim)
+        resolved = self.optimizer.resolved_settings(self._planned(budget), dim)
         if dim is None and "size" in resolved:  # a default follows the space as it is learned
             resolved["size"] = self._algorithm(budget).size
         return resolved
@@ -39,18 +42,18 @@ class Metaheuristic(Method):
         return default_settings(self._algorithm(budget))
 
     def width(self, budget: int, dim: int | None) -> int:
-        optimizer = for_budget(self.optimizer, budget)
+        optimizer = self._chosen(budget)
         if isinstance(optimizer, Guided):
             return min(optimizer.parallel, budget)
         return widest_batch(optimizer, dim or USUAL_DIM, budget)
 
     def check(self, budget: int, space: Space | None, benchmark: Benchmark | None) -> str | None:
-        if isinstance(for_budget(self.optimizer, budget), Guided):
+        if isinstance(self._chosen(budget), Guided):
             return cost.GUIDED.check(budget, len(space) if space else USUAL_DIM)
         return super().check(budget, space, benchmark)
 
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
-        optimizer = for_budget(self.optimizer, budget)
+        optimizer = self._chosen(budget)
         if isinstance(optimizer, Guided):
             return GuidedSearch(optimizer, history, budget, seed), Window(optimizer.parallel)
         search = SwarmSearch(optimizer, history, budget, seed)
@@ -61,8 +64,11 @@ class Metaheuristic(Method):
             return FreeSwarmSearch(self._algorithm(budget), history, budget, seed)
         return super().start_free(history, budget, seed)
 
+    def on_a_clock(self) -> Method:
+        return replace(self, horizon=TIMED_BUDGET)
+
     def has_generations(self, budget: int) -> bool:
-        return not isinstance(for_budget(self.optimizer, budget), Guided)
+        return not isinstance(self._chosen(budget), Guided)
 
     def has_schedule(self, budget: int, larger: int) -> bool:
         # Any algorithm may read `pop.progress`, and `auto` turns into one above its limit.
@@ -73,7 +79,7 @@ class Metaheuristic(Method):
             return super().solve(benchmark, budget, seed, keep_all)
         result = minimize(
             benchmark.function,
-            for_budget(self.optimizer, budget),
+            self._chosen(budget),
             budget=budget,
             seed=seed,
             bounds=benchmark.bounds,
@@ -84,7 +90,13 @@ class Metaheuristic(Method):
         trials = batch_columns(space, result.numbers, result.x, result.values)
         return Trace(trials, result.populations, result.counts, space)
 
+    def _planned(self, budget: int) -> int:
+        return min(budget, self.horizon or budget)
+
+    def _chosen(self, budget: int) -> Optimizer:
+        return for_budget(self.optimizer, self._planned(budget))
+
     def _algorithm(self, budget: int) -> Optimizer:
         """The algorithm that runs at this budget, without any guidance around it."""
-        optimizer = for_budget(self.optimizer, budget)
+        optimizer = self._chosen(budget)
         return optimizer.algorithm if isinstance(optimizer, Guided) else optimizer
