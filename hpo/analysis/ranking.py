@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpo.analysis import statistics
+from hpo.analysis import caveats, scales, statistics
 from hpo.analysis.standing import Standing, by_optimizer, ended
 from hpo.analysis.statistics import Floats, Pairs
 from hpo.records import Record
 from hpo.results import Results
-from hpo.text import cell, count, digits_to_tell_apart, listed, number, shortened
+from hpo.text import cell, count, digits_to_tell_apart, duration, listed, number, shortened
 
 DUEL_FORMATS = {"effect": ".2f", "p (Holm)": "#.2g"}
 
@@ -25,10 +25,11 @@ def compare(results: Results) -> "Comparison":
     """The comparison of `results`, which is computed once and kept with them."""
     if "_comparison" not in vars(results):
         groups: dict[str, list[Record]] = {label: [] for label in results.problems}
-        for record in results.records:
+        records = caveats.marked(results.records)
+        for record in records:
             groups[record.study.problem].append(record)
         standings = [Standing.line_up(k, results.problems[k], own) for k, own in groups.items()]
-        vars(results)["_comparison"] = Comparison(results.records, standings)
+        vars(results)["_comparison"] = Comparison(records, standings)
     return vars(results)["_comparison"]
 
 
@@ -117,6 +118,16 @@ class Comparison:
             verdict += f" This is provisional: {waiting:,} of {total:,} studies are unfinished."
         return verdict
 
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What a reader of the verdict must know about how the entrants ran."""
+        return [*caveats.extensions(self.records), *caveats.unequal_parallelism(self.standings)]
+
+    @property
+    def scale_name(self) -> str:
+        """What the ranked studies had equal amounts of."""
+        return " or ".join(dict.fromkeys(standing.scale.name for standing in self.ranked))
+
     def _finding(self) -> str:
         if not self.optimizers:
             return "There is nothing to rank: only fixed parameters were evaluated."
@@ -142,6 +153,8 @@ class Comparison:
         where = self.ranked[0].label
         if len(self.ranked) > 1:
             where = f"these {len(self.ranked)} problems taken together"
+        if self.ranked[0].scale is scales.CLOCK:
+            where += f" within {duration(max(standing.cut for standing in self.ranked))}"
         if self.winner is not None:
             p = number(self.pairs.p[first, others].max(), 2)
             return (
@@ -167,7 +180,7 @@ class Comparison:
         if len(self.ranked) == 1:
             medians = statistics.quantiles(self.ranked[0].values[[first, second]], 0.5).tolist()
             ours, theirs = (number(median, digits_to_tell_apart(medians)) for median in medians)
-            return f"{margin}, with a median {self.ranked[0].info.measure} of {ours} to {theirs}"
+            return f"{margin}, with a median {self.ranked[0].measure} of {ours} to {theirs}"
         if exceptions := sum(bool(s.pairs.better[:, first].any()) for s in self.ranked):
             return f"{margin}, though on {count(exceptions, 'problem')} another is better"
         return margin
@@ -183,7 +196,9 @@ class Comparison:
             medians = {k: float(statistics.quantiles(v, 0.5)) for k, v in only.samples.items()}
             digits = digits_to_tell_apart(list(medians.values()))
             for name, median in medians.items():
-                rows[name][f"median {only.info.measure}"] = cell(median, f"#.{digits}g")
+                rows[name][f"median {only.measure}"] = cell(median, f"#.{digits}g")
+                if only.scale is scales.CLOCK and name in only.searches:
+                    rows[name]["trials"] = f"{only.mean_evaluations(name):,}"
                 if len(scores := only.metric(name, "test_accuracy")):
                     rows[name]["test acc."] = f"{scores.mean():.1%}"
         table = pd.DataFrame(list(rows.values())).fillna("")

@@ -1,4 +1,4 @@
-"""One problem's studies, lined up by seed and cut at an equal number of evaluations."""
+"""One problem's studies, lined up by seed and cut at equal evaluations or at equal time."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,12 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hpo.analysis import statistics
+from hpo.analysis import scales, statistics
+from hpo.analysis.scales import Amounts, Scale
 from hpo.analysis.statistics import Floats, Pairs
 from hpo.goal import Goal
 from hpo.records import ProblemInfo, Record
+
+# The metrics of a study with `repeats`: fresh evaluations of its best parameters.
+CONFIRMED, CONFIRMED_SD = "confirmed_value", "confirmed_sd"
 
 
 def ended(record: Record) -> bool:
@@ -26,8 +29,8 @@ def by_optimizer(records: Iterable[Record]) -> dict[str, list[Record]]:
     return groups
 
 
-def _reach(record: Record) -> int:
-    return record.study.budget if ended(record) else record.trace.counts.evaluations
+def _reach(record: Record, scale: Scale) -> float:
+    return scale.allowed(record) if ended(record) else scale.spent(record)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,55 +42,95 @@ class Standing:
     searches: dict[str, list[Record]]
     """By optimizer, the compared studies in the order of `seeds`."""
     seeds: list[int]
-    evaluations: int
-    _known_curves: dict[int, tuple[NDArray[np.int64], Floats]] = field(
+    scale: Scale
+    cut: float
+    """The amount on that scale at which the studies are compared."""
+    confirmed: bool
+    """Whether the studies count with fresh evaluations of their best parameters."""
+    _known_curves: dict[tuple[int, Scale], tuple[Amounts, Floats]] = field(
         default_factory=dict, init=False, repr=False
     )
 
     @classmethod
     def line_up(cls, label: str, info: ProblemInfo, records: list[Record]) -> "Standing":
-        """Pair the studies by seed, and cut them where seeds times evaluations is largest."""
+        """Pair the studies by seed, and cut them where seeds times their amount is largest."""
         studies = {
             name: {record.study.seed: record for record in group}
             for name, group in by_optimizer(r for r in records if not r.study.reference).items()
         }
-        reach = {
-            seed: min(_reach(own[seed]) if seed in own else 0 for own in studies.values())
+        paired = {
+            seed: [own[seed] for own in studies.values()]
             for seed in next(iter(studies.values()), {})
+            if all(seed in own for own in studies.values())
+        }
+        # A confirmed value cannot be set against a search's own, which is optimistic.
+        over = {seed: group for seed, group in paired.items() if all(map(ended, group))}
+        confirmed = any(CONFIRMED in r.metrics for r in records) and bool(over or not studies)
+        scale = scales.limit_of(records)
+        reach = {
+            seed: min(_reach(record, scale) for record in group)
+            for seed, group in (over if confirmed else paired).items()
         }
         furthest = sorted(reach.values(), reverse=True)
         _, cut = max(((n * cut, cut) for n, cut in enumerate(furthest, 1)), default=(0, 0))
         seeds = [seed for seed in reach if reach[seed] >= cut > 0]
         searches = {name: [own[seed] for seed in seeds] for name, own in studies.items()}
-        return cls(label, info, records, searches, seeds, cut)
+        return cls(label, info, records, searches, seeds, scale, cut, confirmed)
+
+    @property
+    def evaluations(self) -> int:
+        """The evaluations at the cut. At equal time, the most that a compared study has."""
+        if self.scale is scales.EVALUATIONS:
+            return int(self.cut)
+        compared = (record for group in self.searches.values() for record in group)
+        return max((record.trace.counts.evaluations for record in compared), default=0)
+
+    @property
+    def repeats(self) -> int:
+        return max((record.study.repeats for record in self.records), default=1)
+
+    @property
+    def measure(self) -> str:
+        """The name of what is compared."""
+        return f"confirmed {self.info.measure}" if self.confirmed else self.info.measure
 
     @property
     def goal(self) -> Goal:
         """The goal that applies to shown values, such as errors or regrets."""
         return self.info.shown_goal
 
-    def _curve(self, record: Record) -> tuple[NDArray[np.int64], Floats]:
+    def _curve(self, record: Record, scale: Scale) -> tuple[Amounts, Floats]:
         """A study's improvements as shown values, after the worst value for no trial at all."""
-        if id(record) not in self._known_curves:
-            spent, best = self.info.goal.curve(record.trace.trials)
+        if (key := (id(record), scale)) not in self._known_curves:
+            spent, best = scale.curve(record, self.info.goal)
             shown = np.concatenate([[self.goal.worst], self.info.shown(best)])
-            self._known_curves[id(record)] = spent, shown
-        return self._known_curves[id(record)]
+            self._known_curves[key] = spent, shown
+        return self._known_curves[key]
+
+    def found(self, record: Record) -> float:
+        """The best shown value of a study's search, however far it got."""
+        return float(self._curve(record, self.scale)[1][-1])
 
     def final(self, record: Record) -> float:
-        """A study's best shown value, however far it got."""
-        return float(self._curve(record)[1][-1])
+        """The shown value that a whole study counts with."""
+        if not self.confirmed:
+            return self.found(record)
+        value = record.metrics.get(CONFIRMED)
+        return self.goal.worst if value is None else float(self.info.shown(value))
 
-    def at(self, evaluations: NDArray[np.int64]) -> Floats:
-        """[optimizer, seed, point]: the best shown value within so many evaluations."""
-        curves = (self._curve(record) for group in self.searches.values() for record in group)
-        rows = [best[spent.searchsorted(evaluations, "right")] for spent, best in curves]
-        return np.reshape(rows, (len(self.searches), len(self.seeds), len(evaluations)))
+    def at(self, amounts: Amounts, scale: Scale | None = None) -> Floats:
+        """[optimizer, seed, point]: the search's best shown value within each amount."""
+        records = (record for group in self.searches.values() for record in group)
+        curves = (self._curve(record, scale or self.scale) for record in records)
+        rows = [best[spent.searchsorted(amounts, "right")] for spent, best in curves]
+        return np.reshape(rows, (len(self.searches), len(self.seeds), len(amounts)))
 
     @cached_property
     def values(self) -> Floats:
-        """[optimizer, seed]: the best shown value at the cut, which is what is compared."""
-        return self.at(np.array([self.evaluations]))[..., 0]
+        """[optimizer, seed]: what is compared. That is the best at the cut, unless `confirmed`."""
+        if self.confirmed:
+            return np.array([list(map(self.final, group)) for group in self.searches.values()])
+        return self.at(np.array([self.cut]))[..., 0]
 
     @cached_property
     def references(self) -> dict[str, Floats]:
@@ -126,6 +169,10 @@ class Standing:
             if (row := self.info.goal.best(record.trace.trials)) is not None:
                 found.append((record, self.final(record), record.params(row)))
         return sorted(found, key=lambda best: self.goal.as_loss(best[1]))
+
+    def mean_evaluations(self, optimizer: str) -> int:
+        """The evaluations of an optimizer's compared studies, which differ at equal time."""
+        return round(np.mean([r.trace.counts.evaluations for r in self.searches[optimizer]]))
 
     def metric(self, optimizer: str, name: str) -> Floats:
         """A metric of the final fit, from each of the optimizer's studies that has it."""

@@ -1,8 +1,13 @@
 """`hpo status`."""
 
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from hpo.cli import shared
+
+if TYPE_CHECKING:
+    from hpo.analysis.standing import Standing
+    from hpo.records import Record
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,24 +16,61 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
+    import pandas as pd
+
+    from hpo.analysis.ranking import compare
+
     for store in shared.stores(args):
         running, results = store.is_running(), store.results(details=False)
-        summary = results.summary
-        finished, errors = summary["finished"].sum(), sum(bool(r.error) for r in results.records)
-        state = "finished" if finished == len(summary) else "stopped; the same command continues it"
+        records = results.records
+        finished, errors = sum(r.finished for r in records), sum(bool(r.error) for r in records)
+        state = "finished" if finished == len(records) else "stopped; the same command continues it"
         failed = f" {errors} studies ended in an error." if errors else ""
         print(
             f"{results.name}: {'running' if running else state}. "
-            f"{finished:,}/{len(summary):,} studies, "
-            f"{summary['evaluations'].sum():,}/{summary['budget'].sum():,} trials.{failed}"
+            f"{finished:,}/{len(records):,} studies, {_spent(records)}.{failed}"
         )
-        problems = summary.groupby("problem", sort=False)
-        table = problems[["finished", "evaluations", "budget", "failures"]].sum()
-        table.insert(1, "studies", problems.size())
-        table["best value"] = [
-            f"{values.iloc[results.problems[label].goal.best_of(values.to_numpy())]:.6g}"
-            for label, values in problems["best_value"]
-        ]
-        shared.print_table(table.reset_index())
+        rows = [_row(standing) for standing in compare(results).standings]
+        shared.print_table(pd.DataFrame(rows, dtype=object))
         print()
     return 0
+
+
+def _spent(records: "list[Record]") -> str:
+    from hpo.analysis.scales import CLOCK, planned
+
+    trials, limit = sum(record.trace.counts.evaluations for record in records), planned(records)
+    if isinstance(limit, int):
+        return f"{trials:,}/{limit:,} trials"
+    return f"{trials:,} trials in {CLOCK.text(sum(map(CLOCK.spent, records)))} of {limit}"
+
+
+def _row(standing: "Standing") -> dict[str, object]:
+    from hpo.analysis.scales import planned
+
+    records = standing.records
+    return {
+        "problem": standing.label,
+        "finished": sum(record.finished for record in records),
+        "studies": len(records),
+        "evaluations": sum(record.trace.counts.evaluations for record in records),
+        "budget": planned(records),
+        "failures": sum(record.trace.counts.failures for record in records),
+        "best value": _best_value(standing),
+    }
+
+
+def _best_value(standing: "Standing") -> str:
+    """The best objective value so far. With repeats, the best confirmed one once there is any."""
+    import numpy as np
+
+    from hpo.analysis.standing import CONFIRMED
+
+    goal, records = standing.info.goal, standing.records
+    values = [record.metrics[CONFIRMED] for record in records if CONFIRMED in record.metrics]
+    note = " (confirmed)"
+    if not values:
+        values = [value for record in records for value in goal.curve(record.trace.trials)[1][-1:]]
+        note = " (unconfirmed)" if values and standing.repeats > 1 else ""
+    best = values[goal.best_of(np.array(values))] if values else np.nan
+    return f"{best:.6g}{note}"

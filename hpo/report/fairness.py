@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from hpo.analysis.ranking import Comparison
+from hpo.analysis.scales import planned
 from hpo.analysis.standing import Standing, by_optimizer
 from hpo.records import Record
 from hpo.report.blocks import Block, Table
@@ -64,7 +65,7 @@ def _shortfalls(standing: Standing) -> Iterator[dict[str, object]]:
                 "optimizer": name,
                 "seeds": listed([str(record.study.seed) for record in own]),
                 "evaluations": sum(record.trace.counts.evaluations for record in own),
-                "planned": sum(record.study.budget for record in own),
+                "planned": planned(own),
                 "state": state,
             }
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hpo.analysis.caveats import EXTENDED
 from hpo.analysis.standing import Standing, by_optimizer
 from hpo.errors import InputError, unknown
 from hpo.records import Record
@@ -48,4 +49,5 @@ class Focus:
 
     def _matches(self, record: Record) -> bool:
         study = record.study
-        return self.optimizer in (None, study.optimizer) and self.seed in (None, study.seed)
+        names = None, study.optimizer, study.optimizer.removesuffix(EXTENDED)
+        return self.optimizer in names and self.seed in (None, study.seed)

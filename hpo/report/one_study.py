@@ -52,6 +52,11 @@ def details(
             f"Below is one study: {study.optimizer} with seed {study.seed}. Choose another with "
             "hpo report --optimizer and --seed."
         )
+    if standing.repeats > 1:
+        yield (
+            f"In the plots below, a trial's value is the mean of its {standing.repeats:,} repeats. "
+            "The best of many such means is partly luck, so expect the confirmed value."
+        )
     searches = sum(not other.study.reference for other in standing.records)
     seconds = searches * sum(trial.seconds for trial in trials)
     if unhurried or seconds >= WORTH_PLOTTING_SECONDS:

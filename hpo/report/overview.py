@@ -47,10 +47,13 @@ def _ranking_table(comparison: Comparison) -> Table:
         rows.append(cells)
     caption = (
         f"Over {count(len(comparison.ranked), 'problem')} and "
-        f"{count(len(comparison.seeds), 'seed')}, at equal evaluations; rank 1 is best. The other "
-        f"columns set each optimizer against {comparison.optimizers[first]}, in studies paired by "
-        "problem and seed. The effect runs from -1 (worse with every seed) to 1."
+        f"{count(len(comparison.seeds), 'seed')}, at equal {comparison.scale_name}; "
+        "rank 1 is best. The other columns set each optimizer against "
+        f"{comparison.optimizers[first]}, in studies paired by problem and seed. The effect runs "
+        "from -1 (worse with every seed) to 1."
     )
+    if any(standing.confirmed for standing in comparison.ranked):
+        caption += " A problem with repeats is ranked by its confirmed values."
     return Table.of("Ranking", caption, rows, _FORMATS)
 
 
@@ -93,19 +96,21 @@ def _rank_against_budget(comparison: Comparison, pens: Mapping[str, Pen]) -> Fig
     percent = np.arange(2, 101, 2)
     per_problem = []
     for standing in comparison.ranked:
-        values = standing.at(np.maximum(percent * standing.evaluations // 100, 1))
+        values = standing.at(standing.scale.shares(standing.cut, percent))
         per_problem.append(statistics.ranks(standing.goal.as_loss(values)).swapaxes(1, 2))
     ranks = comparison.by_seed(per_problem).mean(axis=-1)
     series = [
         charts.Line(name, pens[name], percent, row)
         for name, row in zip(comparison.optimizers, ranks, strict=True)
     ]
-    x = Axis("evaluations spent (%)", 0, 100)
+    x = Axis(f"{comparison.scale_name} spent (%)", 0, 100)
     y = Axis("mean rank", np.floor(ranks.min()) - 0.1, np.ceil(ranks.max()) + 0.1, whole=True)
     caption = (
         "The ranking part of the way through. An optimizer that plans for its budget would have "
         "searched differently with a smaller one."
     )
+    if any(standing.confirmed for standing in comparison.ranked):
+        caption += " It goes by the search's own values, as only the last best trial is confirmed."
     canvas = charts.lines(series, x, y, downward=True)
     return Figure("Rank against budget", caption, canvas, choosable=True)
 

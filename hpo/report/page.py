@@ -12,7 +12,7 @@ from hpo.report.blocks import Figure, Films, Listing, Section, Table
 from hpo.report.focus import Focus
 from hpo.report.plots.canvas import Pen, printable
 from hpo.results import Results
-from hpo.text import count
+from hpo.text import count, duration
 
 
 def pens(comparison: Comparison) -> dict[str, Pen]:
@@ -54,6 +54,8 @@ def html(results: Results, sections: Sequence[Section]) -> str:
         count(len(records), "study", "studies"),
         count(sum(record.trace.counts.evaluations for record in records), "evaluation"),
     ]
+    if limits := {record.study.seconds or 0 for record in records} - {0}:
+        facts.append(f"{' or '.join(map(duration, sorted(limits)))} a study")
     if failed := sum(record.trace.counts.failures for record in records):
         facts.append(count(failed, "failed trial"))
     plays = any(isinstance(block, Films) for section in sections for block in section.blocks)
@@ -76,11 +78,11 @@ def latex(
     results: Results, contents: Sequence[tuple[Section, Sequence[tuple[str, Figure | Table]]]]
 ) -> str:
     """A LaTeX document that includes each table and figure from the file of the given name."""
-    templates = _templates(autoescape=False)
+    comparison, templates = compare(results), _templates(autoescape=False)
     templates.filters["tex"] = export.latex_text
     return templates.get_template("all.tex.jinja").render(
         name=results.name,
-        verdict=compare(results).verdict,
+        verdict=" ".join([comparison.verdict, *comparison.warnings]),
         contents=contents,
         page_rows=export.PAGE_ROWS,
     )

@@ -4,19 +4,18 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from hpo.analysis import statistics
+from hpo.analysis import scales, statistics
 from hpo.analysis.importance import importance
 from hpo.analysis.ranking import DUEL_FORMATS, Comparison
-from hpo.analysis.standing import Standing, by_optimizer
-from hpo.report import diagnosis, published
+from hpo.analysis.standing import CONFIRMED, CONFIRMED_SD, Standing, by_optimizer
+from hpo.report import convergence, diagnosis, published
 from hpo.report.blocks import Block, Figure, Table
 from hpo.report.plots import charts
 from hpo.report.plots.axes import Axis
 from hpo.report.plots.canvas import Pen
 from hpo.report.study_plots import DIVERSITY, diversity, evaluations_axis
-from hpo.text import count, digits_to_tell_apart, listed
+from hpo.text import digits_to_tell_apart, listed
 
-_POINTS = 80
 _SPREAD = ("best", "median", "95% from", "95% to", "mean", "SD", "worst")
 
 
@@ -27,11 +26,11 @@ def blocks(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Block]:
     elif standing.searches:
         yield "No seed has results from every optimizer yet."
     yield from published.blocks(standing)
-    if standing.seeds:
-        yield _convergence(standing, pens)
+    yield from convergence.figures(standing, pens)
     if standing.samples:
         caption = "A dot per seed, with the median and the quartiles."
-        canvas = charts.boxes(standing.samples, pens, f"best {standing.info.measure}")
+        title = standing.measure if standing.confirmed else f"best {standing.measure}"
+        canvas = charts.boxes(standing.samples, pens, title)
         yield Figure("Final values", caption, canvas, choosable=True)
     yield from _diversity(standing, pens)
     yield from _importance(standing)
@@ -45,10 +44,15 @@ def _results_table(standing: Standing) -> Table:
         name: {"optimizer": name} | _spread(standing, v) for name, v in standing.samples.items()
     }
     better = "lower" if standing.goal.ascending else "higher"
-    caption = f"The best {standing.info.measure} found; {better} is better."
+    caption = f"{_what_counts(standing)}; {better} is better."
     names, order = list(standing.searches), standing.order
     if order:
-        caption += f" Searches are compared at {count(standing.evaluations, 'evaluation')}."
+        caption += f" Searches are compared at {standing.scale.text(standing.cut)}."
+        if standing.scale is scales.CLOCK:
+            caption += " Evaluations are the mean of a study."
+            for name in names:
+                first = {"optimizer": name, "evaluations": standing.mean_evaluations(name)}
+                rows[name] = first | rows[name]
         low, high = statistics.interval(standing.values, np.median)
         for row in order:
             rows[names[row]] |= {"95% from": low[row], "95% to": high[row]}
@@ -67,6 +71,17 @@ def _results_table(standing: Standing) -> Table:
     return Table.of("Results", caption, list(rows.values()), formats)
 
 
+def _what_counts(standing: Standing) -> str:
+    if standing.confirmed:
+        return (
+            f"The {standing.measure}: the mean of {standing.repeats:,} fresh evaluations of each "
+            "study's best parameters"
+        )
+    if standing.repeats > 1:
+        return f"The best mean of {standing.repeats:,} repeats, unconfirmed and so optimistic"
+    return f"The best {standing.measure} found"
+
+
 def _spread(standing: Standing, values: statistics.Floats) -> dict[str, object]:
     shares = [0, 0.5, 1] if standing.goal.ascending else [1, 0.5, 0]
     best, median, worst = statistics.quantiles(values, shares)
@@ -74,29 +89,6 @@ def _spread(standing: Standing, values: statistics.Floats) -> dict[str, object]:
         mean, deviation = values.mean(), values.std(ddof=1) if len(values) > 1 else None
     figures = best, median, None, None, mean, deviation, worst
     return {"n": len(values), **dict(zip(_SPREAD, figures, strict=True))}
-
-
-def _convergence(standing: Standing, pens: Mapping[str, Pen]) -> Figure:
-    end = standing.evaluations
-    every = end <= 2 * _POINTS
-    grid = np.linspace(1, end, end if every else _POINTS).round().astype(int)
-    low, median, high = statistics.quantiles(standing.at(grid), [0.25, 0.5, 0.75], axis=1)
-    series = [
-        charts.Line(name, pens[name], grid, median[row], (low[row], high[row]))
-        for row, name in enumerate(standing.searches)
-    ]
-    for name, values in standing.references.items():
-        level = statistics.quantiles(values, [0.5, 0.5])
-        series.append(charts.Line(name, pens[name], grid[[0, -1]], level))
-    # The first few trials would set the scale, and squeeze the part where optimizers differ.
-    later = min((end + 9) // 10, end - 1) if every else 2
-    best_side = (low if standing.goal.ascending else high)[:, later:]
-    seen = [median[:, later:].ravel(), best_side.ravel(), low[:, -1], high[:, -1]]
-    seen += [line.y[-1:] for line in series]
-    x = Axis("evaluations", 0, end, whole=True)
-    y = Axis.around(f"best {standing.info.measure} so far", np.concatenate(seen))
-    caption = f"The median of {count(len(standing.seeds), 'seed')}; bands join the quartiles."
-    return Figure("Convergence", caption, charts.lines(series, x, y, steps=every), choosable=True)
 
 
 def _diversity(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Figure]:
@@ -133,18 +125,24 @@ def _importance(standing: Standing) -> Iterator[Figure]:
 def _best_settings(standing: Standing) -> Iterator[Table]:
     found = standing.best_trials()
     params = list(dict.fromkeys(name for *_, own in found for name in own))
-    if found:
-        yield Table(
-            "Best settings",
-            "Each optimizer's best trial over all seeds, and so an optimistic one.",
-            ["optimizer", "seed", standing.info.measure, *params],
-            [
-                [r.study.optimizer, str(r.study.seed), v, *_cells(own, params)]
-                for r, v, own in found
-            ],
-            dict.fromkeys(params, ".5g"),
-            folded=standing.info.benchmark,
-        )
+    if not found:
+        return
+    caption = "Each optimizer's best trial over all seeds, and so an optimistic one."
+    columns = ["optimizer", "seed", standing.measure]
+    rows: list[list[object]] = [[r.study.optimizer, str(r.study.seed), v] for r, v, _ in found]
+    if standing.confirmed:
+        caption += " SD is that of its fresh evaluations. Its mean in the search was partly luck."
+        columns += ["SD", "in the search"]
+        for row, (record, *_) in zip(rows, found, strict=True):
+            row += [record.metrics.get(CONFIRMED_SD), standing.found(record)]
+    yield Table(
+        "Best settings",
+        caption,
+        [*columns, *params],
+        [[*row, *_cells(own, params)] for row, (*_, own) in zip(rows, found, strict=True)],
+        dict.fromkeys(params, ".5g"),
+        folded=standing.info.benchmark,
+    )
 
 
 def _cells(params: Mapping[str, object], names: list[str]) -> list[object]:
@@ -153,7 +151,8 @@ def _cells(params: Mapping[str, object], names: list[str]) -> list[object]:
 
 
 def _final_metrics(standing: Standing, pens: Mapping[str, Pen]) -> Iterator[Block]:
-    metrics = list(dict.fromkeys(name for record in standing.records for name in record.metrics))
+    names = dict.fromkeys(name for record in standing.records for name in record.metrics)
+    metrics = [name for name in names if name not in (CONFIRMED, CONFIRMED_SD)]
     ends = ("validation_accuracy", "test_accuracy")
     metrics.sort(key=lambda name: ends.index(name) if name in ends else len(ends))
     rows, pairs = [], {}

@@ -28,8 +28,8 @@ def blocks(trials: Sequence[Trial]) -> Iterator[Figure]:
     rows = lanes(starts, starts + seconds)
     starts, pauses = without_pauses(starts, seconds)
     length = float((starts + seconds).max())
-    unit = next((name for name, size in _UNITS.items() if length > 3 * size), "seconds")
-    spans = np.column_stack([starts, starts + seconds]) / _UNITS[unit]
+    unit, size = unit_of(length)
+    spans = np.column_stack([starts, starts + seconds]) / size
     kinds = np.array([_STATES[trial.state] for trial in ran])
     canvas = charts.spans(spans, rows, kinds, _COLOURS, (unit, "worker"))
     caption = (
@@ -39,6 +39,11 @@ def blocks(trials: Sequence[Trial]) -> Iterator[Figure]:
     if pauses:
         caption += f" Cut out: {count(pauses, 'long pause')} in which none of its trials ran."
     yield Figure("Timeline", caption, canvas)
+
+
+def unit_of(seconds: float) -> tuple[str, int]:
+    """The unit for an axis of this length, and its seconds."""
+    return next((unit for unit in _UNITS.items() if seconds > 3 * unit[1]), ("seconds", 1))
 
 
 def lanes(starts: Floats, ends: Floats) -> NDArray[np.int64]:

@@ -1,0 +1,68 @@
+"""What makes a comparison less than even: extended studies, and unequal parallelism."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hpo.analysis.standing import Standing, by_optimizer
+from hpo.records import Record
+from hpo.text import count, listed
+
+EXTENDED = " (extended)"
+_FREELY, _GENERATIONS = "as many as there were workers", "a generation"
+
+
+def marked(records: Sequence[Record]) -> list[Record]:
+    """The records, in which an optimizer with any extended study has a name that says so."""
+    extended = {record.study.optimizer for record in records if record.study.extended_from}
+    return [_renamed(r) if r.study.optimizer in extended else r for r in records]
+
+
+def _renamed(record: Record) -> Record:
+    return replace(record, study=replace(record.study, optimizer=record.study.optimizer + EXTENDED))
+
+
+def extensions(records: Sequence[Record]) -> Iterator[str]:
+    """A warning for each kind of extension among the studies."""
+    names: dict[tuple[int, int], dict[str, None]] = {}
+    for study in (record.study for record in records if record.study.extended_from):
+        budgets = study.extended_from[0], study.budget
+        names.setdefault(budgets, {})[study.optimizer.removesuffix(EXTENDED)] = None
+    for (first, last), own in names.items():
+        was, it = ("was", "it") if len(own) == 1 else ("were", "they")
+        yield (
+            f"{listed(list(own))} planned for {count(first, 'evaluation')} and {was} extended to "
+            f"{last:,}. This does not show what {it} would do with {last:,} from the start; "
+            "for that, run the experiment under a new name."
+        )
+
+
+def unequal_parallelism(standings: Sequence[Standing]) -> Iterator[str]:
+    """A warning for each way in which the entrants of a problem ran unequal numbers of trials."""
+    problems: dict[str, list[str]] = {}
+    for standing in standings:
+        names: dict[str, list[str]] = {}
+        for name, records in by_optimizer(standing.records).items():
+            known = (_at_once(record, standing.info.benchmark) for record in records)
+            if at_once := next(filter(None, known), None):
+                names.setdefault(at_once, []).append(name)
+        # A generation is part of its algorithm, and so is fair beside any one window.
+        if len(names) > 1 and (_FREELY in names or len(names.keys() - {_GENERATIONS}) > 1):
+            parts = [f"{at_once} for {listed(own)}" for at_once, own in names.items()]
+            problems.setdefault("; ".join(parts), []).append(standing.label)
+    for parts_text, labels in problems.items():
+        where = "" if len(labels) == len(standings) else f" on {listed(labels)}"
+        yield (
+            f"Parallelism was unequal{where}. Trials at once: {parts_text}. With more at once, an "
+            "optimizer knows less at each proposal, but gets further in the same time."
+        )
+
+
+def _at_once(record: Record, benchmark: bool) -> str | None:
+    """How many trials a study could run at once. None if that does not bear on its trials."""
+    study = record.study
+    if study.runs_freely:
+        return _GENERATIONS if benchmark else _FREELY  # a benchmark's study has one worker
+    given = (study.settings, study.pruning or {}, study.identity)
+    if windows := [each["parallel"] for each in given if type(each.get("parallel")) is int]:
+        return f"{min(windows):,}"
+    return None if record.trace.counts.iterations is None else _GENERATIONS
