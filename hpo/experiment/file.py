@@ -193,7 +193,7 @@ def _identity(
     """All that decides a study's trials beside its seed. Its keys are part of the stored format."""
     method = entrant.method
     extras: dict[str, Any] = {}
-    waits = method.has_generations(budget)  # on a benchmark, nothing else does
+    waits = method.has_generations(_USUAL_BUDGET)  # on a benchmark, nothing else does
     if isinstance(problem, TrialProblem) and not method.reference:
         chosen = (
             given for given in (entrant.prune, problem.prune, file.prune) if given is not None

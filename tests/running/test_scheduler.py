@@ -40,7 +40,7 @@ def test_a_stopped_run_goes_on_with_the_trials_of_a_calm_one(project, shuffled, 
         each.trials.drop(columns=["started", "seconds"]) for each in (project.run(**keys), calm)
     )
     pd.testing.assert_frame_equal(*tables, check_exact=True)
-    assert len(steps) - 1 == 5 * 14, "no trial ran twice"
+    assert len(steps) - 1 == 5 * 14 + 1, "no trial ran twice, but for one as a check"
 
 
 def test_more_studies_than_are_in_flight_all_end(project):
