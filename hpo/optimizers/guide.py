@@ -75,24 +75,31 @@ class View(NamedTuple):
 
 
 class Guide:
+    """Proposes points of the cube for a study in which a few trials run at once."""
+
+    RUNNING = LATEST  # how many of the latest running trials a model is given
+
     def __init__(self, algorithm: Optimizer, domain: Domain, seed: int) -> None:
         self._algorithm, self._domain, self._seed = algorithm, domain, seed
         self._fit: tuple[bytes, Array] = (b"", np.empty(0))
 
     def propose(self, number: int, x: Array, f: Array) -> Array:
         """The next point. `x` has the trials with values `f`, then running ones; NaN is unused."""
-        rng, x = np.random.default_rng([self._seed, 0, number]), _rounded(x)
-        # A trial that used no parameter, or failed on the way, rules out no other.
-        ruled = np.isfinite(np.r_[f, np.full(len(x) - len(f), np.inf)]) & ~np.isnan(x).all(1)
-        tried = x[ruled | ~np.isnan(x).any(1)]
-        unused = np.isnan(tried)
+        rng, x = np.random.default_rng([self._seed, 0, number]), rounded(x)
+        is_repeat = self._repeat_test(x, f)
         refused: dict[bytes, Array] = {}
         for batch in self._candidates(number, x, f, rng):
-            for point in _rounded(self._domain.snap(batch)):
-                if point.tobytes() not in refused and not ((tried == point) | unused).all(1).any():
+            for point in rounded(self._domain.snap(batch)):
+                if point.tobytes() not in refused and not is_repeat(point):
                     return point
                 refused[point.tobytes()] = point
         return next(iter(refused.values()))  # next to nothing is left untried
+
+    def _repeat_test(self, x: Array, f: Array) -> Callable[[Array], bool]:
+        """A function that says whether a point is one of the trials `x`."""
+        tried = x[rules_out(x, np.r_[f, np.full(len(x) - len(f), np.inf)])]
+        unused = np.isnan(tried)
+        return lambda point: bool(((tried == point) | unused).all(1).any())
 
     def _candidates(
         self, number: int, x: Array, f: Array, rng: np.random.Generator
@@ -118,13 +125,13 @@ class Guide:
         """A view of the whole cube, modelled on the ranks of the best and the latest trials."""
         from hpo.optimizers import surrogate
 
-        x, rows = self._filled(x), _best_and_latest(f[: _last_fit(len(f))])
+        x, rows = self._filled(x), best_and_latest(f[: _last_fit(len(f))])
         z, unordered = surrogate.normal_scores(f[rows]), self._domain.unordered
         if (key := x[rows].tobytes() + z.tobytes()) != self._fit[0]:
             self._fit = key, surrogate.fit(x[rows], z, unordered, WIDE_LENGTH)
-        rows = _best_and_latest(f)
-        known, z = np.r_[x[rows], x[len(f) :][-LATEST:]], surrogate.normal_scores(f[rows])
-        model = surrogate.Surrogate(known, z, unordered, self._fit[1])
+        rows = best_and_latest(f)
+        known, z = np.r_[x[rows], x[len(f) :][-self.RUNNING :]], surrogate.normal_scores(f[rows])
+        model = self._model(known, z, self._fit[1])
         ones, elite = np.ones(x.shape[1]), known[z.argsort(kind="stable")]
         return View(0 * ones, ones, ones > 0, elite, model)
 
@@ -147,10 +154,16 @@ class Guide:
         low, high = np.maximum(best - radius, -1), np.minimum(best + radius, 1)
         centre, half = np.where(free, (low + high) / 2, best), (high - low) / 2
         z = surrogate.damped(f[rows])
-        known = (np.r_[x[rows], x[len(f) :][-LATEST:]] - centre) / half
+        known = (np.r_[x[rows], x[len(f) :][-self.RUNNING :]] - centre) / half
         fitted = surrogate.fit(known[: len(z)], z, unordered, NEAR_LENGTH)
-        model = surrogate.Surrogate(known, z, unordered, fitted)
+        model = self._model(known, z, fitted)
         return View(centre, half, free, known[z.argsort(kind="stable")].clip(-1, 1), model)
+
+    def _model(self, known: Array, z: Array, fitted: Array) -> "Surrogate":
+        """The model of the results `z` at the first rows of `known`. The others are running."""
+        from hpo.optimizers import surrogate
+
+        return surrogate.Surrogate(known, z, self._domain.unordered, fitted)
 
     def _filled(self, x: Array) -> Array:
         """`x` with its unused values drawn at random, so that a model finds no effect of them."""
@@ -175,10 +188,11 @@ class Guide:
         return np.concatenate(points)[np.argsort(np.concatenate(values), kind="stable")]
 
 
-def _best_and_latest(f: Array) -> Indices:
-    if len(f) <= BEST + LATEST:
+def best_and_latest(f: Array, best: int = BEST, latest: int = LATEST) -> Indices:
+    """The rows of so many of the lowest values and of the last ones, in their order."""
+    if len(f) <= best + latest:
         return np.arange(len(f))
-    return np.union1d(np.argsort(f, kind="stable")[:BEST], np.arange(len(f) - LATEST, len(f)))
+    return np.union1d(np.argsort(f, kind="stable")[:best], np.arange(len(f) - latest, len(f)))
 
 
 def _last_fit(count: int) -> int:
@@ -191,7 +205,14 @@ def _last_fit(count: int) -> int:
     return at
 
 
-def _rounded(x: Array) -> Array:
+def rules_out(x: Array, f: Array) -> NDArray[np.bool_]:
+    """Which trials make others repeats. Not one that used no parameter, or failed on the way."""
+    unused = np.isnan(x)
+    return (np.isfinite(f) & ~unused.all(1)) | ~unused.any(1)
+
+
+def rounded(x: Array) -> Array:
+    """Points on the lattice."""
     return np.round(x * LATTICE) / LATTICE
 
 

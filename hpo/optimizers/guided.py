@@ -45,10 +45,13 @@ class Guided(Optimizer):
         _, _, pop.x, pop.f, _ = population(memory["_x"], memory["_f"])
 
 
-def population(x: Array, f: Array) -> Snapshot:
-    """The population that is recorded for a guided search: its best trials so far."""
-    best = np.argsort(f, kind="stable")[:GENERATION]
-    return Snapshot(len(f) // GENERATION - 1, len(f), x[best], f[best], {})
+def population(x: Array, f: Array, evaluations: int | None = None) -> Snapshot:
+    """The population that is recorded for a guided search: its best trials so far.
+
+    `evaluations` is the number of results, if `f` has not kept them all.
+    """
+    best, count = np.argsort(f, kind="stable")[:GENERATION], evaluations or len(f)
+    return Snapshot(count // GENERATION - 1, count, x[best], f[best], {})
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,12 @@ def for_budget(optimizer: Optimizer | Auto, budget: int) -> Optimizer:
             f"milliseconds; got {budget:,}. Leave out `guided`"
         )
     return optimizer
+
+
+def freely_guided(optimizer: Optimizer | Auto) -> Guided | None:
+    """What a free-running study of this optimizer uses at any budget. None for a plain swarm."""
+    chosen = for_budget(optimizer, MODEL_UP_TO)
+    return chosen if isinstance(chosen, Guided) else None
 
 
 def guide_seed(rng: np.random.Generator) -> int:

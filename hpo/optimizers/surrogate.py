@@ -21,6 +21,8 @@ MEAN = 0.8  # far from all trials, expect worse than their average: they were ch
 EFFECTS = 1.0  # the variance of the one-parameter effects together
 FREQUENCIES, WEIGHTS = np.pi * np.array([0.25, 0.5, 1]), np.array([0.55, 0.3, 0.15])
 JITTER = 1e-6
+SPACING = 2  # the power of a candidate's distance from running trials in its worth
+CROWD = 4  # with so many running the deviation counts three quarters; with far more, half
 
 
 class Points(NamedTuple):
@@ -105,13 +107,52 @@ class Surrogate:
 
     def improvement(self, x: Array) -> Array:
         """The expected improvement on the best trial."""
-        mean, deviation = self.predict(x)
-        u = (self._best - mean) / deviation
-        return deviation * (u * ndtr(u) + np.exp(-(u**2) / 2) / np.sqrt(2 * np.pi))
+        return _expected_improvement(self._best, *self.predict(x))
 
     def _kernel(self, points: Points) -> Array:
         r = _distances(points, self._known, self._weights, self._unordered)
         return self._amplitude * (1 + r) * np.exp(-r) + _effects(points, self._known)
+
+
+class SpacedSurrogate(Surrogate):
+    """A Gaussian process of the results alone, which discounts points near the running rows.
+
+    Keeping many trials apart explores by itself, so the model's uncertainty counts for less.
+    """
+
+    def __init__(self, x: Array, z: Array, unordered: NDArray[np.bool_], fitted: Array) -> None:
+        super().__init__(x[: len(z)], z, unordered, fitted)
+        running = x[len(z) :]
+        self._boldness = (1 + CROWD / (CROWD + len(running))) / 2
+        # A column for each choice that is in use, so that one product gives all distances.
+        choices = [(j, c) for j in np.flatnonzero(unordered) for c in np.unique(running[:, j])]
+        self._columns = np.array([column for column, _ in choices], int)
+        self._choices = np.array([choice for _, choice in choices])
+        numbers, chosen = self._embedded(running)
+        lengths = (numbers**2).sum(1) + self._weights[unordered].sum()
+        self._running = np.c_[-2 * numbers, -self._weights[self._columns] * chosen, lengths].T
+
+    def improvement(self, x: Array) -> Array:
+        """The expected improvement, times a share that falls to 0 at a running trial."""
+        mean, deviation = self.predict(x)
+        expected = _expected_improvement(self._best, mean, self._boldness * deviation)
+        return expected * (1 - np.exp(-self.gaps(x))) ** SPACING
+
+    def gaps(self, x: Array) -> Array:
+        """The kernel's distance from each row to the nearest running trial."""
+        numbers, chosen = self._embedded(x)
+        nearest = (np.hstack((numbers, chosen, np.ones((len(x), 1)))) @ self._running).min(1)
+        return np.sqrt(3 * np.maximum(nearest + (numbers**2).sum(1), 0))
+
+    def _embedded(self, x: Array) -> tuple[Array, NDArray[np.bool_]]:
+        """The ordered coordinates in length scales, and which of the choices each row makes."""
+        numbers = x * (~self._unordered * np.sqrt(self._weights))
+        return numbers, x[:, self._columns] == self._choices
+
+
+def _expected_improvement(best: float, mean: Array, deviation: Array) -> Array:
+    u = (best - mean) / deviation
+    return deviation * (u * ndtr(u) + np.exp(-(u**2) / 2) / np.sqrt(2 * np.pi))
 
 
 def _distances(a: Points, b: Points, weights: Array, unordered: NDArray[np.bool_]) -> Array:

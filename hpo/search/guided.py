@@ -1,23 +1,30 @@
 """The search of `auto` and of guided metaheuristics: a model of the results picks each trial."""
 
 import math
+from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
 
 from hpo.history import History
-from hpo.optimizers.guide import Guide
+from hpo.optimizers.free_guide import FreeGuide, Tried
+from hpo.optimizers.guide import Guide, best_and_latest
 from hpo.optimizers.guided import GENERATION, Guided, guide_seed, population
 from hpo.optimizers.kernels import Array
-from hpo.records import Trace
+from hpo.records import Snapshot, Trace
 from hpo.search.base import Search
 from hpo.search.cube import Cube, encode
 from hpo.trial import Trial
 from hpo.workload import Params
 
+# A free search keeps so many of its best and of its latest results, and at most twice their sum.
+KEPT_BEST, KEPT_LATEST = 384, 128
+
 
 class GuidedSearch(Search):
     """Gives a `Guide` the history as points and losses. It proposes away from pending trials."""
+
+    CURVES: int | None = None  # how many of the latest complete trials place a pruned one
 
     def __init__(self, optimizer: Guided, history: History, budget: int, seed: int) -> None:
         super().__init__(history, budget)
@@ -29,9 +36,8 @@ class GuidedSearch(Search):
         if not self.history.space:
             return {}
         self._catch_up()
-        pending = self.history.pending
-        running = [self._place(pending[other]) for other in sorted(pending) if other != number]
-        self._point = self._guide.propose(number, np.vstack([self._x, *running]), self.losses)
+        x = np.vstack([self._x, self._running(number)])
+        self._point = self._guide.propose(number, x, self.losses)
         return self._cube.decode(self._point[None])[0]
 
     def point(self, number: int) -> Array:
@@ -42,25 +48,45 @@ class GuidedSearch(Search):
         trace = super().trace()
         if self.history.space:
             self._catch_up()
-            x, ends = np.nan_to_num(self._x), range(GENERATION, len(self._x) + 1, GENERATION)
-            trace.populations = [population(x[:end], self.losses[:end]) for end in ends]
+            trace.populations = self._populations()
             trace.space = self._cube.space
         trace.counts.iterations = max(len(trace.populations) - 1, 0)
         return trace
 
+    def _populations(self) -> list[Snapshot]:
+        x, ends = np.nan_to_num(self._x), range(GENERATION, len(self._x) + 1, GENERATION)
+        return [population(x[:end], self.losses[:end]) for end in ends]
+
+    def _new_guide(self) -> Guide:
+        return Guide(self._algorithm, self._cube.domain, self._seed)
+
     def _restart(self) -> None:
         self._cube = Cube(self.history.space)
-        self._guide = Guide(self._algorithm, self._cube.domain, self._seed)
+        self._guide = self._new_guide()
         self._x, self.losses = np.empty((0, len(self._cube.space))), np.empty(0)
-        self._curves: list[tuple[Mapping[int, float], float]] = []  # of complete trials
+        self._curves: deque[tuple[Mapping[int, float], float]] = deque(maxlen=self.CURVES)
+        self._placed: dict[int, tuple[Trial, Array]] = {}  # pending trials, with their coordinates
 
     def _catch_up(self) -> None:
         new = self.new_results()
         if self._cube.space is not self.history.space:
             self._restart()
             new = sorted(self.history.seen, key=lambda trial: trial.number)
-        self._x = np.vstack([self._x, *map(self._place, new)])
-        self.losses = np.r_[self.losses, [self._loss(trial) for trial in new]]
+        self._take(new)
+
+    def _take(self, results: list[Trial]) -> None:
+        self._x = np.vstack([self._x, *map(self._place, results)])
+        self.losses = np.r_[self.losses, [self._loss(trial) for trial in results]]
+
+    def _running(self, number: int) -> Array:
+        """The coordinates of the pending trials beside this one. Each is placed only once."""
+        before, self._placed = self._placed, {}
+        for other, trial in sorted(self.history.pending.items()):
+            if other != number:
+                known = other in before and before[other][0] is trial
+                self._placed[other] = before[other] if known else (trial, self._place(trial))
+        points = [point for _, point in self._placed.values()]
+        return np.reshape(points, (len(points), len(self._cube.space)))
 
     def _place(self, trial: Trial) -> Array:
         """A trial's coordinates, with NaN for the parameters that it did not use."""
@@ -91,3 +117,35 @@ class GuidedSearch(Search):
         then, last = np.sort(pairs, axis=0).T
         estimate = np.interp(loss, then, last) + max(loss - then[-1], 0)
         return max(float(estimate), math.nextafter(last[0], math.inf))
+
+
+class FreeGuidedSearch(GuidedSearch):
+    """A guided search for the pace `Free`. A proposal costs the same however long the study is.
+
+    It keeps only its best and its latest results for the model, and of the others that they ran.
+    """
+
+    CURVES = KEPT_BEST + KEPT_LATEST
+
+    def _populations(self) -> list[Snapshot]:
+        return list(self._snapshots)
+
+    def _new_guide(self) -> Guide:
+        return FreeGuide(self._algorithm, self._cube.domain, self._seed, self._tried)
+
+    def _restart(self) -> None:
+        self._tried, self._taken = Tried(), 0
+        self._snapshots: list[Snapshot] = []
+        super()._restart()
+
+    def _take(self, results: list[Trial]) -> None:
+        # One by one, so that what is kept does not depend on how many results came at once.
+        for trial in results:
+            super()._take([trial])
+            self._tried.add(self._x[-1:], self.losses[-1:])
+            self._taken += 1
+            if self._taken % GENERATION == 0:
+                self._snapshots.append(population(np.nan_to_num(self._x), self.losses, self._taken))
+            if len(self.losses) == 2 * (KEPT_BEST + KEPT_LATEST):
+                kept = best_and_latest(self.losses, KEPT_BEST, KEPT_LATEST)
+                self._x, self.losses = self._x[kept], self.losses[kept]
