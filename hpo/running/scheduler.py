@@ -74,7 +74,9 @@ def schedule(
     ticked_at = 0.0
     while True:
         for kind in kinds:
-            while executor.room(kind) > 0 and (job := _next_job(pending[kind], active[kind])):
+            while executor.room(kind) > 0 and (
+                job := _next_job(pending[kind], active[kind], executor.has_worker(kind))
+            ):
                 executor.submit(job)
             if not ticked_at:
                 widths = [(run.study, run.width) for run in active[kind]]
@@ -102,20 +104,23 @@ def schedule(
             progress.draw(executor.busy())
 
 
-def _next_job(pending: Iterator[StudyRun], active: list[StudyRun]) -> Job | None:
+def _next_job(pending: Iterator[StudyRun], active: list[StudyRun], has_worker: bool) -> Job | None:
     """A job of the study with the most rounds to go, which would else be left to end alone."""
+
+    def held(run: StudyRun) -> bool:
+        # A free proposal that waited in a queue would miss the results that came meanwhile.
+        return run.study.runs_freely and not has_worker
+
     active += islice(pending, max(_STUDIES_IN_FLIGHT - len(active), 0))
     active.sort(key=attrgetter("rounds_left"), reverse=True)
-    job = next(filter(None, (run.next_job() for run in active)), None)
+    job = next(filter(None, (run.next_job() for run in active if not held(run))), None)
     active[:] = [run for run in active if not run.over]
-    # Slow samplers must not bring in every study at once.
-    while (
-        job is None
-        and sum(run.thinking for run in active) < _STUDIES_IN_FLIGHT
-        and (run := next(pending, None))
-    ):
+    # Studies that will soon have jobs must not bring in every other study at once.
+    while job is None and sum(run.thinking or held(run) for run in active) < _STUDIES_IN_FLIGHT:
+        if not (run := next(pending, None)):
+            break
         active.append(run)
-        job = run.next_job()
+        job = None if held(run) else run.next_job()
     return job
 
 

@@ -93,6 +93,8 @@ class TrialRun(StudyRun):
         if job:
             self.running += 1
             job.done = partial(self._job_ended, job.done)
+            if self.study.runs_freely and not self._course.exhausted:
+                job.more = self.study.budget - self._course.number
         self._clock.set_load(self.running or self.thinking)
         return job
 

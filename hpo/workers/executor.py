@@ -30,6 +30,8 @@ class Job:
     """Where the files of an isolated job go. It starts with those that are there."""
     shown: Callable[..., LiveTrial] | None = None
     """Describes a trial while it runs, given its start and what it has shown."""
+    more: int = 0
+    """How many further jobs its study holds back until there are workers for them."""
     id: int = field(default_factory=count().__next__)
     began: float = 0.0
     """When it was last handed to a worker, by the monotonic clock."""
@@ -71,6 +73,10 @@ class Executor(ABC):
     @abstractmethod
     def room(self, kind: WorkerKind) -> int:
         """How many more jobs for such workers are worth submitting now."""
+
+    def has_worker(self, kind: WorkerKind) -> bool:
+        """Whether a job would start at once, or be the very next. `room` also asks for nodes."""
+        return self.room(kind) > 0
 
     @abstractmethod
     def submit(self, job: Job) -> None: ...

@@ -98,6 +98,9 @@ class RayExecutor(Executor):
     def room(self, kind: WorkerKind) -> int:
         return self._limit(kind) + 1 - len(self._busy[kind]) - len(self._jobs[kind])
 
+    def has_worker(self, kind: WorkerKind) -> bool:
+        return not self._jobs[kind]
+
     def submit(self, job: Job) -> None:
         kind = job.payload.kind
         self._jobs[kind].append(job)
@@ -179,7 +182,8 @@ class RayExecutor(Executor):
         if not self._local and now > self._nodes_seen_at + 1:
             self._look_at_nodes()
         for kind, jobs in self._jobs.items():
-            wanted = min(self._limit(kind), len(self._busy[kind]) + len(jobs))
+            waiting = len(jobs) + max((job.more for job in jobs), default=0)
+            wanted = min(self._limit(kind), len(self._busy[kind]) + waiting)
             allowed = self._most - sum(map(self._count, self._jobs))
             for _ in range(min(wanted - self._count(kind), allowed)):
                 self._start(kind, jobs[0].payload)

@@ -61,7 +61,7 @@ def run_to_the_end(project, **keys):
             continue
 
 
-@pytest.mark.parametrize("optimizer", ["auto", "tpe", "cmaes", "ihba", "bas", "dbo(guided=true)"])
+@pytest.mark.parametrize("optimizer", ["auto", "tpe", "cmaes", "ihba", "bas", "dbo(guided=True)"])
 def test_a_free_study_fills_the_workers_and_stops_lose_and_double_nothing(
     project, calls, shuffled, monkeypatch, optimizer
 ):
@@ -300,3 +300,12 @@ def test_a_slow_sampler_stalls_no_other_study(project, cluster, calls):
         hold.unlink()
     assert driver.wait(100) == 0, driver.stdout.read()
     assert load(project.out).summary.evaluations.tolist() == [30, 30]
+
+
+def test_on_a_cluster_a_free_study_proposes_only_for_workers_that_are_there(project, cluster):
+    project.write("train.py", "import time\ndef loss(params): return time.sleep(0.3) or 1")
+    keys = {"problems": problem(cpus=4), "optimizers": "tpe", "budget": 24, "parallel": "all"}
+    results = project.run(**keys)
+    trials = results.trials_of(results.records[0].study)
+    unseen = np.arange(24) - np.cumsum([len(trial.saw) for trial in trials])
+    assert unseen.max() == 2, "one trial runs on each node, and this one is next"
