@@ -286,7 +286,7 @@ def test_a_finished_grid_is_extended_by_a_finer_one():
 
 def test_a_study_on_a_clock_does_not_plan_for_its_nominal_budget():
     for name, settings in [("auto", {}), ("pso", {"guided": True})]:
-        assert not method(name, settings).on_a_clock().has_generations(1_000_000)
+        assert not method(name, settings).on_a_clock().has_schedule(100, 1_000_000)
     lshade = method("lshade", {}).on_a_clock()
     search = lshade.start_free(History(Goal(), SPACE, learns=False), 1_000_000, 0)
     size = len(on_a_clock(search, 60).populations[0].f)
