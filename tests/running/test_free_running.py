@@ -205,7 +205,10 @@ def test_a_swarm_goes_on_from_its_population_and_is_marked(project, calls, shuff
     assert grown.summary.evaluations.tolist() == [90, 90]
     values = grown.trials.query("seed == 0").value
     assert values[:40].tolist() == first.trials.value.tolist()
-    assert values[60:].median() < values[:10].median() / 3
+    before, after = (each.records[0].trace.populations for each in (first, grown))
+    assert np.array_equal(after[len(before) - 1].x, before[-1].x)
+    assert len(after) > 2 * len(before) - 1
+    assert values.min() < first.trials.value.min()
     anew = project.run(problems=problem(), optimizers="ihba(label=anew)", budget=40)
     assert anew.trials.value.tolist() == first.trials.value.tolist()
     assert len(project.run(**keys, budget=90).trials) == 90
