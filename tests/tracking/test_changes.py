@@ -212,8 +212,8 @@ def test_names_that_collide_and_values_that_are_not_finite(embedded):
 
 
 def test_population_tables_name_the_parameters_of_a_space_that_is_defined_as_it_runs(embedded):
-    code = "def loss(trial): return trial.suggest_float('rate', 5, 9) + trial.suggest_int('depth', 1, 3)"
-    embedded.project.write("train.py", code)
+    value = "trial.suggest_float('rate', 5, 9) + trial.suggest_int('depth', 1, 3)"
+    embedded.project.write("train.py", f"def loss(trial): return {value}")
     embedded.run(problems="train.py:loss", optimizers="pso(size=4)", budget=12)
     embedded.sync()
     run = embedded.studies()[0].info.run_id
