@@ -55,6 +55,14 @@ def own_import_path():
     sys.path[:] = before
 
 
+@pytest.fixture(autouse=True)
+def no_default_mlflow():
+    """`mlflow.set_tracking_uri` sets the environment for good, and `hpo run` obeys that."""
+    yield
+    if (mlflow := sys.modules.get("mlflow")) and mlflow.is_tracking_uri_set():
+        mlflow.set_tracking_uri(None)
+
+
 class Project:
     """A user's folder."""
 
