@@ -25,7 +25,7 @@ def connect(stores: Sequence[Store], say: Say) -> Connection:
 def links(connection: Connection, stores: Sequence[Store], say: Say) -> Iterator[tuple[Store, str]]:
     """Each folder with the link to its studies, as soon as MLflow has them.
 
-    A folder that the store lacks is copied first. One that is running is waited for.
+    A folder whose copy is missing or was cut off is copied first. One that is running is waited for.
     """
     starting = []
     for store in stores:
@@ -70,5 +70,5 @@ def _is_whole(connection: Connection, experiment: str) -> bool:
     assert connection.embedded is not None
     if connection.embedded.rebuilt:
         return False
-    running = "attributes.status = 'RUNNING' and tags.kind = 'study'"
-    return not connection.client.search_runs([experiment], running, max_results=1)
+    unfinished = "attributes.status != 'FINISHED' and attributes.status != 'FAILED'"
+    return not connection.client.search_runs([experiment], unfinished, max_results=1)

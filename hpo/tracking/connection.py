@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import mlflow
@@ -17,7 +16,7 @@ from mlflow.entities import Run
 from hpo.tracking import views
 from hpo.tracking.embedded import EmbeddedStore
 from hpo.tracking.mlflow_internals import artifact_repository
-from hpo.tracking.places import ARTIFACTS, UI_PORT, is_databricks
+from hpo.tracking.places import ARTIFACTS, UI_PORT, VARIABLE, is_databricks
 
 _PAGE = 5000
 _SETTINGS = {
@@ -92,12 +91,14 @@ class Connection:
     @contextmanager
     def as_default(self) -> Iterator[None]:
         """Make this the store of MLflow's functions that take no client, during the block."""
-        before: Any = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+        before = os.environ.get(VARIABLE)
         mlflow.set_tracking_uri(self.uri)
         try:
             yield
         finally:
-            mlflow.set_tracking_uri(before)
+            mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
+            if before is not None:
+                os.environ[VARIABLE] = before
 
     def runs(self, experiment: str, tag: str, value: str) -> Iterator[Run]:
         """The runs whose `tag` is `value`. It is not escaped, so it must never be a user's text."""

@@ -12,10 +12,12 @@ VIEW_TAG, VIEW_KEY = "mlflow.sharedViewState.", "viewStateShareKey"
 # Where a browser keeps its own view of an experiment, whose id goes between the braces.
 BROWSER_VIEW = 'MLflowLocalStorage-1.1-ExperimentPage-["{}"]-ReactComponentState'
 # A browser's settings: lists load as many runs as they can, since a group's mean covers only the
-# loaded ones, and the assistant's panel does not open over the columns.
+# loaded ones. The assistant's panel does not open over the columns, and a run opens among the pages
+# for training.
 BROWSER_SETTINGS = {
     "runs_page.page_size_v0": "500",
     "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",
+    "mlflow.workflowType_v1": '"machine_learning"',
 }
 # The experiment's tag that opens the pages for training runs, not those for generative models.
 CLASSIC_EXPERIMENT = {"mlflow.experimentKind": "custom_model_development"}

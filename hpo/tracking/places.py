@@ -13,7 +13,7 @@ DATABASE = "mlflow.db"
 BACKUP = "mlflow.db.backup"
 ARTIFACTS = "mlartifacts"
 UI_PORT = 5000
-_VARIABLE = "MLFLOW_TRACKING_URI"
+VARIABLE = "MLFLOW_TRACKING_URI"
 
 
 def tracking_uri(
@@ -24,11 +24,11 @@ def tracking_uri(
     None stands for the embedded store in `out`, also where a URI names that very file. With
     `may_skip`, the word for no tracking at all is allowed too.
     """
-    uri = given or os.environ.get(_VARIABLE) or otherwise
+    uri = given or os.environ.get(VARIABLE) or otherwise
     if not uri or is_databricks(uri) or (may_skip and uri == urls.NOWHERE):
         return uri
     if not re.match(r"[\w+-]+://", uri):
-        source = "the tracking URI" if given else _VARIABLE
+        source = "the tracking URI" if given else VARIABLE
         raise InputError(f"{source} should look like http://HOST:PORT")
     uri = urls.anchored(uri)
     return None if sqlite_file(uri) == (out / DATABASE).resolve() else uri

@@ -81,6 +81,19 @@ def empty_database(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def with_models(tmp_path_factory):
+    """A project whose results/small has two short studies with final models."""
+    folder = tmp_path_factory.mktemp("models")
+    for name in ("line.py", "model.py"):
+        shutil.copy(Path(__file__).parents[1] / "stored/format-1" / name, folder)
+    keys = {"problems": [{"workload": "line.py:Line"}], "optimizers": ["random"], "budget": 2}
+    (folder / "small.yaml").write_text(json.dumps(keys))
+    words = ["run", "small.yaml", "--seeds", "2", "--workers", "0", "--tracking-uri", "none"]
+    subprocess.run([sys.executable, "-P", "-m", "hpo", *words], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def team_server(tmp_path_factory):
     """`mlflow server` as in cluster/servers/: PostgreSQL, passwords, and artifacts through it."""
     if not POSTGRES:
@@ -132,6 +145,8 @@ class Line(ThreadingHTTPServer):
 
 
 class Relay(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = self.server.fault(self.path)
@@ -175,6 +190,11 @@ class Site:
     def run(self, **keys):
         """Run in this process, and leave MLflow to `sync`."""
         return self.project.run(**{"name": self.name, "workers": 0} | keys)
+
+    def take(self, project):
+        """Begin with the files of another project, which has one experiment."""
+        shutil.copytree(project, self.project.path, dirs_exist_ok=True)
+        next(self.project.out.glob("*/experiment.json")).parent.rename(self.folder)
 
     def sync(self, folder=None):
         assert main(["sync", str(folder or self.folder), *self.flags]) == 0

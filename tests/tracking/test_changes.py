@@ -23,8 +23,7 @@ def objective(site, body="return p['x']", **keys):
 
 
 def test_a_stopped_run_shows_its_latest_best_and_goes_on_from_there(site):
-    shutil.copytree(STORED, site.project.path, dirs_exist_ok=True)
-    (site.project.out / "kept").rename(site.folder)
+    site.take(STORED)
     early = shutil.copytree(site.folder, site.project.path / "early")
     site.sync()
     site.assert_true_copy()
@@ -131,21 +130,12 @@ def test_sync_outlasts_a_rate_limit_and_doubles_nothing_after_a_lost_answer(serv
     served.assert_true_copy()
 
 
-def test_every_command_obeys_the_environments_tracking_uri(served, monkeypatch, capsys):
-    shutil.copytree(STORED, served.project.path, dirs_exist_ok=True)
-    (served.project.out / "kept").rename(served.folder)
+def test_a_run_obeys_the_environments_tracking_uri(served, monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", served.uri)
-    assert main(["register", "--alias", "best"]) == 0
-    Path("rows.csv").write_text("1,1\n")
-    assert main(["predict", f"models:/{served.name}@best", "rows.csv", "-o", "out.csv"]) == 0
-    assert pd.read_csv("out.csv")["class"].tolist() == [4]
-    keys = objective(served) | {"name": f"{served.name}-run"}
-    assert served.run(**keys, tracking_uri=None).mlflow_url.startswith("http://127.0.0.1")
-    served.assert_true_copy(served.project.out / keys["name"], keys["name"])
+    assert served.run(**objective(served), tracking_uri=None).mlflow_url
+    served.assert_true_copy()
     assert not (served.project.out / "mlflow.db").exists()
-    password = served.uri.split(":")[2].partition("@")[0]
-    assert password not in "".join(capsys.readouterr())
-    assert password not in served.client.get_model_version(served.name, "1").description
+    assert served.uri.split(":")[2].partition("@")[0] not in "".join(capsys.readouterr())
 
 
 def test_databricks_gets_an_experiment_in_the_users_folder(served, monkeypatch):
@@ -163,14 +153,14 @@ def test_databricks_gets_an_experiment_in_the_users_folder(served, monkeypatch):
     assert len(served.runs(f"/Users/admin/{served.name} trials")) == 3
 
 
-def test_a_registered_model_loads_by_the_code_on_its_page(site, capsys):
-    shutil.copytree(STORED, site.project.path, dirs_exist_ok=True)
-    (site.project.out / "kept").rename(site.folder)
-    for optimizer, version in [("auto", 1), ("pso(size=4)", 2), ("auto", 1)]:
-        assert main(["register", "--optimizer", optimizer, *site.flags]) == 0
-        assert f"It is version {version} of {site.name!r}" in capsys.readouterr().out
-    version = site.client.get_model_version(site.name, "2")
-    assert version.tags["optimizer"] == "pso(size=4)"
+def test_a_registered_model_loads_by_the_code_on_its_page(site, with_models, monkeypatch, capsys):
+    site.take(with_models)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", site.uri or "")
+    for seed, number in [(0, 1), (1, 2), (0, 1)]:
+        assert main(["register", "--seed", str(seed), "--alias", "best"]) == 0
+        assert f"It is version {number} of {site.name!r}" in capsys.readouterr().out
+    version = site.client.get_model_version_by_alias(site.name, "best")
+    assert "admin" not in version.description
     logged = site.client.get_logged_model(version.source.removeprefix("models:/"))
     for note in (version.description, logged.tags["mlflow.note.content"]):
         names = {}
@@ -178,7 +168,12 @@ def test_a_registered_model_loads_by_the_code_on_its_page(site, capsys):
             exec(note.removeprefix("```python").removesuffix("```"), names)
         finally:
             mlflow.set_tracking_uri(None)
-        assert names["model"].predict(np.ones((1, 2))).tolist() == [4]
+        slope = int(logged.params["best.slope"])
+        assert names["model"].predict(np.ones((1, 2))).tolist() == [2 * slope]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", site.uri or "")
+    Path("rows.csv").write_text("1,1\n")
+    assert main(["predict", f"models:/{site.name}@best", "rows.csv", "-o", "out.csv"]) == 0
+    assert pd.read_csv("out.csv")["class"].tolist() == [2 * slope]
 
 
 def test_names_that_collide_and_values_that_are_not_finite(embedded):

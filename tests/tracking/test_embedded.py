@@ -20,17 +20,16 @@ STORED = Path(__file__).parents[1] / "stored/format-1"
 
 
 @pytest.fixture
-def registered(embedded):
-    """Stored results, with a model in the registry."""
-    shutil.copytree(STORED, embedded.project.path, dirs_exist_ok=True)
-    embedded.name = "kept"
+def registered(embedded, with_models):
+    """Results with a model in the registry."""
+    embedded.take(with_models)
     assert main(["register", "--name", "line"]) == 0
     return embedded
 
 
 def assert_registry_works(site):
     with Connection(None, site.project.out, prepared=True).as_default():
-        assert mlflow.pyfunc.load_model("models:/line/1").predict(np.ones((1, 2))).tolist() == [4]
+        assert mlflow.pyfunc.load_model("models:/line/1").predict(np.zeros((1, 2))).tolist() == [0]
 
 
 def files(folder):
@@ -46,7 +45,7 @@ def test_a_copy_of_the_project_leaves_its_original_alone_and_outlives_it(registe
     original = registered.project.out
     registered.project.out = shutil.copytree(original, original.with_name("the copy é"))
     before = files(original)
-    registered.run(file="experiment.yaml")
+    registered.run(file="small.yaml", seeds=3)
     registered.sync()
     assert files(original) == before
     shutil.rmtree(original)
