@@ -21,8 +21,15 @@ class StudyRun(ABC):
         self.over = False
         self.running = 0
         """The number of its jobs that are out."""
+        self.width = 1
+        """The most of its jobs that can be out at once."""
         self.rounds_left = math.inf
         """How many trials it must still run one after the other. Benchmarks simply go first."""
+
+    @property
+    def thinking(self) -> bool:
+        """Whether its optimizer is at work on a proposal."""
+        return False
 
     @abstractmethod
     def next_job(self) -> Job | None:
