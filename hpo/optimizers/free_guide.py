@@ -18,6 +18,8 @@ from hpo.optimizers.kernels import Array
 if TYPE_CHECKING:
     from hpo.optimizers.surrogate import Surrogate
 
+LAG = 64  # for every so many running trials, one more result may wait before the model has it
+
 
 class Tried:
     """A set of finished trials, in which a look-up takes the same time however many there are."""
@@ -45,6 +47,11 @@ class FreeGuide(Guide):
     def __init__(self, algorithm: Optimizer, domain: Domain, seed: int, tried: Tried) -> None:
         super().__init__(algorithm, domain, seed)
         self._tried = tried
+
+    def propose(self, number: int, x: Array, f: Array) -> Array:
+        # Results join the model in steps, to save refits. Until then they count as running.
+        step = 1 + min(len(x) - len(f), len(f)) // LAG
+        return super().propose(number, x, f[: len(f) - len(f) % step])
 
     def _repeat_test(self, x: Array, f: Array) -> Callable[[Array], bool]:
         is_shown = super()._repeat_test(x, f)

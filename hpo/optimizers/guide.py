@@ -81,7 +81,7 @@ class Guide:
 
     def __init__(self, algorithm: Optimizer, domain: Domain, seed: int) -> None:
         self._algorithm, self._domain, self._seed = algorithm, domain, seed
-        self._fit: tuple[bytes, Array] = (b"", np.empty(0))
+        self._fits: dict[float, tuple[bytes, Array]] = {}  # the latest of each view, by its length
 
     def propose(self, number: int, x: Array, f: Array) -> Array:
         """The next point. `x` has the trials with values `f`, then running ones; NaN is unused."""
@@ -126,12 +126,10 @@ class Guide:
         from hpo.optimizers import surrogate
 
         x, rows = self._filled(x), best_and_latest(f[: _last_fit(len(f))])
-        z, unordered = surrogate.normal_scores(f[rows]), self._domain.unordered
-        if (key := x[rows].tobytes() + z.tobytes()) != self._fit[0]:
-            self._fit = key, surrogate.fit(x[rows], z, unordered, WIDE_LENGTH)
+        fitted = self._fitted(x[rows], surrogate.normal_scores(f[rows]), WIDE_LENGTH)
         rows = best_and_latest(f)
         known, z = np.r_[x[rows], x[len(f) :][-self.RUNNING :]], surrogate.normal_scores(f[rows])
-        model = self._model(known, z, self._fit[1])
+        model = self._model(known, z, fitted)
         ones, elite = np.ones(x.shape[1]), known[z.argsort(kind="stable")]
         return View(0 * ones, ones, ones > 0, elite, model)
 
@@ -155,9 +153,17 @@ class Guide:
         centre, half = np.where(free, (low + high) / 2, best), (high - low) / 2
         z = surrogate.damped(f[rows])
         known = (np.r_[x[rows], x[len(f) :][-self.RUNNING :]] - centre) / half
-        fitted = surrogate.fit(known[: len(z)], z, unordered, NEAR_LENGTH)
-        model = self._model(known, z, fitted)
+        model = self._model(known, z, self._fitted(known[: len(z)], z, NEAR_LENGTH))
         return View(centre, half, free, known[z.argsort(kind="stable")].clip(-1, 1), model)
+
+    def _fitted(self, x: Array, z: Array, length: float) -> Array:
+        """A view's kernel. It is fitted again only when the view's trials have changed."""
+        from hpo.optimizers import surrogate
+
+        key = x.tobytes() + z.tobytes()
+        if length not in self._fits or self._fits[length][0] != key:
+            self._fits[length] = key, surrogate.fit(x, z, self._domain.unordered, length)
+        return self._fits[length][1]
 
     def _model(self, known: Array, z: Array, fitted: Array) -> "Surrogate":
         """The model of the results `z` at the first rows of `known`. The others are running."""

@@ -79,17 +79,19 @@ class GuidedSearch(Search):
         self.losses = np.r_[self.losses, [self._loss(trial) for trial in results]]
 
     def _running(self, number: int) -> Array:
-        """The coordinates of the pending trials beside this one. Each is placed only once."""
-        before, self._placed = self._placed, {}
-        for other, trial in sorted(self.history.pending.items()):
-            if other != number:
-                known = other in before and before[other][0] is trial
-                self._placed[other] = before[other] if known else (trial, self._place(trial))
-        points = [point for _, point in self._placed.values()]
+        """The coordinates of the pending trials beside this one."""
+        pending = self.history.pending
+        others = [pending[other] for other in sorted(pending) if other != number]
+        points = [self._place(trial) for trial in others]
+        self._placed = {t.number: (t, point) for t, point in zip(others, points, strict=True)}
         return np.reshape(points, (len(points), len(self._cube.space)))
 
     def _place(self, trial: Trial) -> Array:
         """A trial's coordinates, with NaN for the parameters that it did not use."""
+        if trial.number in self._placed:
+            known, point = self._placed[trial.number]
+            if (known.params, known.distributions) == (trial.params, trial.distributions):
+                return point
         point = np.full(len(self._cube.space), np.nan)
         for j, name in enumerate(self._cube.space):
             if name in trial.distributions:
