@@ -6,7 +6,7 @@ from typing import Any
 from hpo.benchmarks.suite import Benchmark
 from hpo.history import History
 from hpo.optimizers.base import USUAL_DIM, Optimizer
-from hpo.optimizers.guided import Auto, Guided, for_budget
+from hpo.optimizers.guided import MODEL_UP_TO, Auto, Guided, for_budget, freely_guided
 from hpo.optimizers.stepper import widest_batch
 from hpo.pace import Batch, Pace, Window
 from hpo.records import Trace
@@ -14,7 +14,7 @@ from hpo.search import cost
 from hpo.search.array_loop import minimize
 from hpo.search.base import Search
 from hpo.search.free_swarm import FreeSwarmSearch
-from hpo.search.guided import GuidedSearch
+from hpo.search.guided import FreeGuidedSearch, GuidedSearch
 from hpo.search.method import Method
 from hpo.search.solve import batch_columns
 from hpo.search.swarm import SwarmSearch
@@ -34,6 +34,9 @@ class Metaheuristic(Method):
         if dim is None and "size" in resolved:  # a default follows the space as it is learned
             resolved["size"] = self._algorithm(budget).size
         return resolved
+
+    def free_settings(self, budget: int, dim: int | None) -> dict[str, Any]:
+        return super().free_settings(MODEL_UP_TO if freely_guided(self.optimizer) else budget, dim)
 
     def defaults(self, budget: int) -> dict[str, Any]:
         return default_settings(self._algorithm(budget))
@@ -57,16 +60,16 @@ class Metaheuristic(Method):
         return search, Batch(search.batch_start)
 
     def start_free(self, history: History, budget: int, seed: int) -> Search:
-        if self.has_generations(budget):
-            return FreeSwarmSearch(self._algorithm(budget), history, budget, seed)
-        return super().start_free(history, budget, seed)
+        if guided := freely_guided(self.optimizer):
+            return FreeGuidedSearch(guided, history, budget, seed)
+        return FreeSwarmSearch(self._algorithm(budget), history, budget, seed)
 
     def has_generations(self, budget: int) -> bool:
-        return not isinstance(for_budget(self.optimizer, budget), Guided)
+        return freely_guided(self.optimizer) is None
 
     def has_schedule(self, budget: int, larger: int) -> bool:
         # Any algorithm may read `pop.progress`, and `auto` turns into one above its limit.
-        return self.has_generations(budget) or self.has_generations(larger)
+        return not isinstance(for_budget(self.optimizer, larger), Guided)
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:
         if benchmark.function is None:
