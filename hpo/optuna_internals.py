@@ -38,6 +38,12 @@ def editable(storage: InMemoryStorage, trial_id: int) -> FrozenTrial:
     return storage.get_trial(trial_id)
 
 
+def generation_of(trial: FrozenTrial) -> int | None:
+    """The generation of CMA-ES from which a trial was drawn, if any."""
+    found = (value for key, value in trial.system_attrs.items() if key.endswith(":generation"))
+    return next(found, None)
+
+
 def renumber(trial: optuna.Trial, number: int) -> None:
     """Change what `trial.number` gives. A live trial keeps its own copy of the stored one."""
     trial._cached_frozen_trial.number = number

@@ -82,3 +82,11 @@ def test_mlflows_pages_know_the_tags_that_we_set():
         text = script.read_bytes()
         missing = {word for word in missing if word.encode() not in text}
     assert not missing
+
+
+@pytest.mark.parametrize("variant", [{}, {"use_separable_cma": True}, {"with_margin": True}])
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_cma_es_notes_each_trials_generation(variant):
+    study = optuna.create_study(sampler=optuna.samplers.CmaEsSampler(popsize=4, **variant))
+    study.optimize(lambda t: t.suggest_float("x", 0, 1) + t.suggest_float("y", 0, 1), 6)
+    assert [optuna_internals.generation_of(t) for t in study.trials] == [None, 0, 0, 0, 0, 1]
