@@ -83,6 +83,9 @@ class OptunaMethod(Method):
             startup = None
         return OptunaSearch(sampler, history, budget, startup), Window(settings["parallel"])
 
+    def has_generations(self, budget: int) -> bool:
+        return issubclass(self.sampler, CmaEsSampler)
+
     def _construct(self, seed: int) -> BaseSampler:
         arguments = {key: value for key, value in self.given.items() if key != "parallel"}
         if "seed" in inspect.signature(self.sampler).parameters:

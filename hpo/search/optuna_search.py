@@ -5,6 +5,7 @@ import math
 import sys
 import threading
 import warnings
+from collections import Counter
 from contextlib import ExitStack
 
 import optuna
@@ -13,7 +14,7 @@ from optuna.trial import TrialState
 
 from hpo.errors import refuse_constraints
 from hpo.history import History
-from hpo.optuna_internals import editable
+from hpo.optuna_internals import editable, generation_of
 from hpo.records import Trace
 from hpo.search.base import Search
 from hpo.search.cube import transfer
@@ -144,7 +145,11 @@ class CmaEsSearch(OptunaSearch):
 
     def trace(self) -> Trace:
         trace = super().trace()
-        trace.counts.iterations = max(self.history.settled - self._first, 0) // (self._popsize or 1)
+        # Running freely, the sampler may draw more trials from a generation than it learns from.
+        sizes = Counter(generation_of(trial) for trial in self.study.get_trials(deepcopy=False))
+        surplus = sum(max(n - self._popsize, 0) for key, n in sizes.items() if key is not None)
+        used = self.history.settled - self._first - surplus
+        trace.counts.iterations = max(used, 0) // (self._popsize or 1)
         return trace
 
     def _show(self, trial: Trial) -> None:
