@@ -4,6 +4,7 @@ from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
 from hpo.goal import Goal
+from hpo.start import Start
 from hpo.trial import Space, Trial
 from hpo.workload import Params
 
@@ -46,6 +47,8 @@ class History:
         """The other trials, as they started. To the search they are still running."""
         self.progress: float | None = None
         """In a study that is limited by time, the share of that which is spent."""
+        self.start = Start()
+        """The points to try first, and the hints. These are never among the trials."""
         self._unseen: list[int] = []  # a heap of the numbers of pending trials that have ended
 
     def add(self, trial: Trial) -> None:

@@ -7,6 +7,7 @@ from time import perf_counter
 from hpo.history import History, active
 from hpo.pace import Pace
 from hpo.records import Trace
+from hpo.search.opening import Opening
 from hpo.trial import Trial
 from hpo.trial_table import tabulate
 from hpo.workload import Params
@@ -22,6 +23,7 @@ class Search(ABC):
 
     def __init__(self, history: History, budget: int) -> None:
         self.history, self.budget = history, budget
+        self.opening = Opening(history)
         self._read = 0  # how many of `history.seen` it has taken in
         self._fallbacks = 0
         self._seconds = 0.0
@@ -45,6 +47,8 @@ class Search(ABC):
             self.budget = number
             return None
         space = history.space if params else {}
+        if history.start.points or history.start.sources:
+            params, space = self.opening.applied(number, params, self.first_hints)
         if history.conditions:
             params = active(params, history.conditions)
             space = {name: space[name] for name in params if name in space}
@@ -54,8 +58,13 @@ class Search(ABC):
 
     def tell(self, trial: Trial) -> None:
         """End a trial that `ask` started. Its parameters count, where they are not the proposed."""
-        self._fallbacks += len(self.left_to_chance(trial, self.history.pending[trial.number]))
+        drawn = self.left_to_chance(trial, self.history.pending[trial.number])
+        self._fallbacks += len(drawn - self.opening.given.get(trial.number, set()))
         self.history.add(trial)
+
+    def first_hints(self) -> list[Params]:
+        """The points of earlier results that it evaluates first, after those of the user."""
+        return self.opening.checks() if self.uses_results else []
 
     def extend(self, budget: int) -> None:
         """Go on to a larger budget, once all trials of the present one have been proposed."""

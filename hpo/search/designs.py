@@ -23,6 +23,7 @@ from hpo.search.base import ListedSearch, Search
 from hpo.search.cube import Cube
 from hpo.search.method import Method
 from hpo.search.solve import Meter, evaluated
+from hpo.start import Start
 from hpo.trial import Space, Trial
 from hpo.trial_table import tabulate
 from hpo.workload import Params
@@ -113,6 +114,7 @@ class Fixed(Method):
             benchmark.point(self.params)
 
     def start(self, history: History, budget: int, seed: int) -> tuple[Search, Pace]:
+        history.start = Start()  # its one trial is its own
         return ListedSearch(iter([self.params]), history, budget, fallbacks=False), Free()
 
     def solve(self, benchmark: Benchmark, budget: int, seed: int, keep_all: bool) -> Trace:

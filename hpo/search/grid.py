@@ -44,9 +44,14 @@ class Grid(Method):
         return ListedSearch(self._cells(history, budget, seed), history, budget), Window(budget)
 
     def _cells(self, history: History, budget: int, seed: int) -> Iterator[Params]:
-        points = self.points or _most_points(history.space, budget)
+        points = self.points or _most_points(history.space, budget - len(history.start.points))
         axes = {name: _values(each, points) for name, each in history.space.items()}
         seen: set[str] = set()
+        rng = random.Random(seed)
+        for point in history.start.points:  # they come before the cells, and displace none
+            params = {name: rng.choice(values) for name, values in axes.items()} | point
+            seen.add(repr(active(params, history.conditions)))
+            yield params
         skipped = 0
         for cell in _shuffled(math.prod(map(len, axes.values())), random.Random(seed)):
             params = {}

@@ -12,6 +12,7 @@ from hpo.optimizers.kernels import Array
 from hpo.records import Trace
 from hpo.search.base import Search
 from hpo.search.cube import Cube, encode
+from hpo.search.hints import hinted
 from hpo.trial import Trial
 from hpo.workload import Params
 
@@ -50,7 +51,8 @@ class GuidedSearch(Search):
 
     def _restart(self) -> None:
         self._cube = Cube(self.history.space)
-        self._guide = Guide(self._algorithm, self._cube.domain, self._seed)
+        guide = Guide(self._algorithm, self._cube.domain, self._seed)
+        self._guide = hinted(guide, self.opening, self._cube)
         self._x, self.losses = np.empty((0, len(self._cube.space))), np.empty(0)
         self._curves: list[tuple[Mapping[int, float], float]] = []  # of complete trials
 

@@ -16,6 +16,7 @@ from hpo.optuna_internals import editable
 from hpo.records import Trace
 from hpo.search.base import Search
 from hpo.search.cube import transfer
+from hpo.search.hints import HintedStorage
 from hpo.trial import Space, Trial
 from hpo.workload import Params
 
@@ -44,13 +45,15 @@ class OptunaSearch(Search):
     a random fallback. None is for samplers that model single parameters too, as TPE does.
     """
 
+    sees_hints = True
+
     def __init__(
         self, sampler: BaseSampler, history: History, budget: int, startup: int | None
     ) -> None:
         super().__init__(history, budget)
         self._startup, self._complete = startup, 0
         self._left_out: dict[int, set[str]] = {}
-        self._storage, direction = optuna.storages.InMemoryStorage(), history.goal.direction
+        self._storage, direction = HintedStorage(history, self.opening), history.goal.direction
         with quiet():
             name = optuna.create_study(storage=self._storage, direction=direction).study_name
             self.study = _Study(name, self._storage, sampler)
@@ -61,6 +64,8 @@ class OptunaSearch(Search):
             for trial in self.new_results():
                 self._show(trial)
                 self._complete += trial.state == "COMPLETE"
+            if self.sees_hints:
+                self._storage.show_hints(number)
             asked = self.study.ask(dict(space))
             if space and self._startup is not None and self._complete >= self._startup:
                 self._left_out[number] = space.keys() - asked.relative_params.keys()
@@ -105,6 +110,8 @@ class CmaEsSearch(OptunaSearch):
     the next batch. So a failed trial stays in its generation, as the worst of it.
     """
 
+    sees_hints = False  # it learns from whole generations, so the best hints join the first
+
     def __init__(
         self, sampler: BaseSampler, history: History, budget: int, startup: int, popsize: int | None
     ) -> None:
@@ -123,6 +130,10 @@ class CmaEsSearch(OptunaSearch):
             modelled = len(self.history.space) - len(self._left_out[number])
             self._popsize = self._popsize or default_popsize(modelled)
         return params
+
+    def first_hints(self) -> list[Params]:
+        size = self._popsize or default_popsize(len(self.history.space))
+        return self.opening.best((self._startup or 1) + size // 2)
 
     def trace(self) -> Trace:
         trace = super().trace()

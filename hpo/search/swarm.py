@@ -35,6 +35,11 @@ class SwarmSearch(Search):
         self._catch_up(number)
         return dict(self._proposals[number - self._batch.start]) if self.history.space else {}
 
+    def first_hints(self) -> list[Params]:
+        # The other half of the first population is left to explore.
+        size = self._optimizer.resolved_size(self.budget, len(self.history.space))
+        return self.opening.best(max(size // 2, 1))
+
     def point(self, number: int) -> Array:
         """The coordinates of the trial that was proposed last."""
         return self._stepper.ask()[number - self._batch.start]
