@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hpo.trial import Space
+from hpo.errors import InputError
+from hpo.text import listed
+from hpo.trial import Space, Trial
 from hpo.workload import Params
 
 if TYPE_CHECKING:
@@ -35,6 +37,16 @@ class Start:
     def point(self, number: int) -> Params:
         """The values that the user gave for a trial, if any."""
         return self.points[number] if number < len(self.points) else {}
+
+    def unused_by(self, trial: Trial) -> str | None:
+        """A warning if a complete trial's objective did not ask for all values of its point."""
+        unused = [name for name in self.point(trial.number) if name not in trial.params]
+        if not unused or trial.state != "COMPLETE":
+            return None
+        return (
+            f"point {trial.number + 1} of `start` sets {listed(unused)}, but the objective asked "
+            f"for {listed(list(trial.params)) or 'nothing'}."
+        )
 
 
 def within(hints: Iterable[Hint], space: Space) -> list[Hint]:
@@ -79,6 +91,17 @@ def value_in(distribution: "BaseDistribution", value: Any) -> Any:
         stepped = span.low + round((value - span.low) / span.step) * span.step
         value = value if math.isclose(value, stepped) else stepped
     return distribution.to_external_repr(float(min(max(value, span.low), span.high)))
+
+
+def exactly_in(distribution: "BaseDistribution", given: Any) -> Any:
+    """Like `value_in`, for a value that the user wrote: an InputError unless it is on a step."""
+    try:
+        value = value_in(distribution, given)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if not hasattr(distribution, "choices") and not math.isclose(value, given):
+        raise InputError(f"{given!r} is not on a step of its range. Did you mean {value:g}?")
+    return value
 
 
 def _choice(choices: tuple[Any, ...], value: Any) -> Any:
