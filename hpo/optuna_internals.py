@@ -30,6 +30,11 @@ def id_of(study: optuna.Study | FrozenStudy) -> int:
     return study._study_id
 
 
+def metric_names(study: FrozenStudy) -> list[str]:
+    """The names that a stored study gave its objectives, if any."""
+    return study.system_attrs.get("study:metric_names") or []
+
+
 def editable(storage: InMemoryStorage, trial_id: int) -> FrozenTrial:
     """A stored trial, to change in ways for which Optuna has no call.
 

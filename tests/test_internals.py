@@ -28,6 +28,13 @@ def test_optuna_gives_a_studys_storage_and_id():
     assert optuna_internals.id_of(storage.get_all_studies()[1]) == own
 
 
+@pytest.mark.filterwarnings("ignore:.*experimental")
+def test_optuna_stores_the_names_of_a_studys_objectives():
+    storage = optuna.storages.InMemoryStorage()
+    optuna.create_study(storage=storage).set_metric_names(["error"])
+    assert optuna_internals.metric_names(storage.get_all_studies()[0]) == ["error"]
+
+
 def test_optunas_memory_storage_lets_a_trial_be_edited_and_renumbered():
     storage = optuna.storages.InMemoryStorage()
     study = optuna.create_study(storage=storage)

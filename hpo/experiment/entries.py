@@ -51,6 +51,7 @@ class _TrialKeys(_Keys):
     prune: Any = None
     deterministic: bool | None = None
     repeats: int = 1
+    start: Any = None
     files: list[str] | str = field(default_factory=list)
     isolate: bool | None = None
     shared: list[str] | str = field(default_factory=list)
@@ -264,6 +265,7 @@ def _trial_problem(
         give_up_after=keys.give_up_after,
         deterministic=deterministic,
         repeats=keys.repeats,
+        start_entries=keys.start,
     )
 
 

@@ -19,6 +19,8 @@ from hpo.experiment.problems import (
     Seeds,
     TrialProblem,
 )
+from hpo.experiment.start.frozen import Frozen
+from hpo.experiment.start.key import read_starts
 from hpo.experiment.yaml_file import read_mapping, with_settings
 from hpo.pace import DEFAULT_PARALLEL, Free, Window
 from hpo.records import Study
@@ -80,6 +82,8 @@ class Experiment:
     studies: list[Study]
     official: bool
     warnings: list[str]
+    frozen: Frozen
+    """What its problems have learned from earlier results."""
 
     def trial_problems(self, studies: Iterable[Study]) -> list[TrialProblem]:
         """The problems of these studies whose trials go to workers one by one."""
@@ -114,29 +118,36 @@ class Experiment:
 
 
 def read_experiment(
-    source: str | Path | Mapping[str, Any] | None, overrides: Mapping[str, Any]
+    source: str | Path | Mapping[str, Any] | None,
+    overrides: Mapping[str, Any],
+    out: Path | None = None,
 ) -> Experiment:
-    """Read a file, or a mapping of the same keys. `overrides` replace its top-level keys."""
+    """Read a file, or a mapping of the same keys. `overrides` replace its top-level keys.
+
+    `out` holds its results folder, where `start` finds what it has learned before.
+    """
     if source is None or isinstance(source, Mapping):
-        return _parse({**(source or {}), **overrides}, Path.cwd(), set())
+        return _parse({**(source or {}), **overrides}, Path.cwd(), set(), out)
     path = settings.existing(Path(source), Path.cwd())
     with at(source):
         given = settings.respelled(read_mapping(path), [f.name for f in settings.fields(_File)])
     try:
-        return _parse({"name": path.stem, **given, **overrides}, path.parent, set(overrides))
+        return _parse({"name": path.stem, **given, **overrides}, path.parent, set(overrides), out)
     except InputError as error:
         if re.split("[:,]", str(error))[0] in overrides:  # the file is not to blame
             raise
         raise InputError(f"{source}: {error}") from error.__cause__
 
 
-def _parse(given: Mapping[str, Any], base: Path, flags: set[str]) -> Experiment:
+def _parse(given: Mapping[str, Any], base: Path, flags: set[str], out: Path | None) -> Experiment:
     """The keys in `flags` override the file, and their paths start at the current directory."""
     file = settings.build(_File, given)
     with at("name"):
         _check_name(file.name)
     _pruning(file.prune, file)  # checked also where no problem will use it
-    problems = _problems(file, Path.cwd() if "problems" in flags else base, flags)
+    problems_base = Path.cwd() if "problems" in flags else base
+    problems = _problems(file, problems_base, flags)
+    frozen = read_starts(problems, problems_base, out and out / file.name)
     entrants = _optimizers(file, Path.cwd() if "optimizers" in flags else base)
     methods = {label: entrant.method for label, entrant in entrants.items()}
     codes = {label: fingerprint.of_code(method.source) for label, method in methods.items()}
@@ -157,7 +168,7 @@ def _parse(given: Mapping[str, Any], base: Path, flags: set[str]) -> Experiment:
     _check_studies(studies)
     official = "official" in (file.budget, *(problem.budget for problem in problems))
     by_label = {problem.label: problem for problem in problems}
-    return Experiment(file.name, by_label, methods, studies, official, list(warnings.values()))
+    return Experiment(file.name, by_label, methods, studies, official, [*warnings.values()], frozen)
 
 
 def _problems(file: _File, base: Path, flags: set[str]) -> list[Problem]:

@@ -12,6 +12,7 @@ from hpo.errors import InputError, at, unknown
 from hpo.experiment.space import as_choice
 from hpo.history import Conditions, History, active
 from hpo.records import ProblemInfo
+from hpo.start import Start
 from hpo.trial import Space
 from hpo.usercode.loading import Source
 from hpo.usercode.objective import Objective
@@ -79,6 +80,9 @@ class TrialProblem(Problem):
     deterministic: bool
     repeats: int
     """How often each trial is evaluated."""
+    start_entries: Any = None
+    """The key `start` as it was written, from which `start` is read once labels are known."""
+    start: Start = field(default_factory=Start)
 
     @property
     def has_final_fit(self) -> bool:
@@ -99,7 +103,9 @@ class TrialProblem(Problem):
 
     def history(self) -> History:
         """The empty history of a new study."""
-        return History(self.info.goal, self.space or {}, self.space is None, self.conditions)
+        history = History(self.info.goal, self.space or {}, self.space is None, self.conditions)
+        history.start = self.start
+        return history
 
     def arguments(self, params: Params) -> Params:
         """What the objective gets for a trial's parameters."""

@@ -80,7 +80,7 @@ def run(
     out = Path(out).expanduser().resolve()
     _check_options(out, workers, address)
     urls.check(None if tracking_uri == urls.NOWHERE else tracking_uri, storage)
-    parsed = read_experiment(experiment, keys)
+    parsed = read_experiment(experiment, keys, out)
     # A live bar would draw over a debugger's prompt.
     progress = Progress(Output(quiet=quiet), live=workers != 0)
     store = Store(out / parsed.name, storage)
@@ -169,6 +169,7 @@ def _carry_out(
         store.versions = store.versions or store.running_versions
         for study in work.grown:
             store.reopen(study)
+        experiment.frozen.save()
         store.save_manifest()
         store.save_evidence()
         work.retries.reopen()

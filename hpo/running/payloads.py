@@ -45,7 +45,7 @@ def prepare(
         whole = replace(code, data=(workload, data), isolated=problem.isolated)
         by_problem[label] = executor.put(replace(whole, shared=tuple(problem.shared)))
         notes = tuple(map(passwords.conceal, workload.describe(data)))
-        store.problems[label] = replace(store.problems[label], notes=notes)
+        store.problems[label] = replace(store.problems[label], notes=notes + problem.start.notes)
         for note in notes:
             say(f"{label}: {note}")
     return {s.key: by_problem.get(s.problem) or by_optimizer[s.optimizer] for s in todo}

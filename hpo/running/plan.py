@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from math import inf
 
 from hpo.experiment.file import Experiment
 from hpo.records import Study
@@ -44,6 +45,11 @@ def overview(experiment: Experiment, store: Store, todo: Sequence[Study]) -> lis
             f"Kept, but not part of this comparison: {_studies(len(store.earlier))} ({shown}). "
             "They return when --problem, --optimizer and --seeds, or the file, name them."
         )
+    for problem in experiment.trial_problems(todo):
+        lines += [f"{problem.label}: {note}" for note in problem.start.notes]
+        budgets = [s.budget for s in todo if s.problem == problem.label and not s.reference]
+        if (left := len(problem.start.points) - min(budgets, default=inf)) > 0:
+            lines.append(f"Warning: the budget of {problem.label} is {left:,} short of its points.")
     return lines + (experiment.warnings if todo else [])
 
 

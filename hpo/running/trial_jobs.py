@@ -112,4 +112,5 @@ class TrialJobs:
             trials = pruning.peers(number, earlier) if pruning else []
         name, pruner = f"{self.store.name}-{self.study.key}", pruning and pruning.pruner()
         direction = self.problem.info.direction
-        return calls.StudyView(name, direction, self.by_run, pruner, trials, whole)
+        given = tuple(self.problem.start.point(number)) if self.by_run else ()
+        return calls.StudyView(name, direction, self.by_run, pruner, trials, whole, given)

@@ -40,6 +40,8 @@ class StudyView(NamedTuple):
     """The earlier trials of its window if the objective uses them, or else the pruner's peers."""
     whole: bool
     """Whether `trials` are all of the window's."""
+    given: tuple[str, ...] = ()
+    """The parameters that `start` sets, which only the objective's own ranges can check."""
 
 
 def evaluate(

@@ -15,8 +15,9 @@ from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from hpo import passwords
-from hpo.errors import InputError, refuse_constraints
+from hpo.errors import InputError, at, refuse_constraints
 from hpo.optuna_internals import editable, id_of, renumber
+from hpo.start import exactly_in
 from hpo.store.manifest import storable
 from hpo.trial import Space, Trial
 from hpo.workload import Params, Report
@@ -39,7 +40,7 @@ class OptunaTrial(optuna.Trial):
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         warnings.filterwarnings("ignore", "Choices for a categorical distribution")
         learned = proposal.distributions if view.by_run else None
-        sampler = _Proposal(proposal.params, learned, f"{seed}/{proposal.number}")
+        sampler = _Proposal(proposal.params, learned, f"{seed}/{proposal.number}", view.given)
         storage, pruner = optuna.storages.InMemoryStorage(), view.pruner or NopPruner()
         # Hyperband's brackets follow from the study's name, so the pruner's is named by the seed.
         self._for_pruner = optuna.create_study(
@@ -130,9 +131,11 @@ class _Study(optuna.Study):
 class _Proposal(RandomSampler):
     """A sampler that answers with the proposed parameters."""
 
-    def __init__(self, params: Params, learned: Space | None, seed: str) -> None:
+    def __init__(
+        self, params: Params, learned: Space | None, seed: str, given: tuple[str, ...]
+    ) -> None:
         super().__init__()
-        self.params, self.learned, self.seed = params, learned, seed
+        self.params, self.learned, self.seed, self.given = params, learned, seed, given
 
     def sample_independent(
         self, study: Any, trial: Any, param_name: str, param_distribution: BaseDistribution
@@ -140,6 +143,9 @@ class _Proposal(RandomSampler):
         name, asked, stored = param_name, param_distribution, _storable(param_distribution)
         if name in self.params:
             value = self.params[name]
+            if name in self.given:
+                with at(f"start: {name}"):
+                    value = exactly_in(stored, passwords.blank(value))
             # A value without a range is a constant, or from the experiment's own space.
             if (known := (self.learned or {}).get(name, stored)) != stored:
                 from hpo.search.cube import transfer  # brings numba
