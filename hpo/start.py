@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -38,15 +39,17 @@ class Start:
         """The values that the user gave for a trial, if any."""
         return self.points[number] if number < len(self.points) else {}
 
-    def unused_by(self, trial: Trial) -> str | None:
-        """A warning if a complete trial's objective did not ask for all values of its point."""
-        unused = [name for name in self.point(trial.number) if name not in trial.params]
-        if not unused or trial.state != "COMPLETE":
-            return None
-        return (
-            f"point {trial.number + 1} of `start` sets {listed(unused)}, but the objective asked "
-            f"for {listed(list(trial.params)) or 'nothing'}."
-        )
+    def misfits(self, trial: Trial) -> Iterator[str]:
+        """What a trial shows not to fit, where the objective defines the space as it runs."""
+        if trial.state != "COMPLETE":
+            return
+        asked = f"the objective asked for {listed(list(trial.params)) or 'nothing'}"
+        if unused := [name for name in self.point(trial.number) if name not in trial.params]:
+            yield f"point {trial.number + 1} of `start` sets {listed(unused)}, but {asked}."
+        for hints in self.sources if trial.number == 0 else ():
+            if not within(hints, trial.distributions):
+                names = listed(list(hints[0].params))
+                yield f"no earlier result with {names} lies in the ranges in which {asked}."
 
 
 def within(hints: Iterable[Hint], space: Space) -> list[Hint]:
@@ -115,7 +118,8 @@ def _choice(choices: tuple[Any, ...], value: Any) -> Any:
 
 def _spelling(value: Any) -> str:
     """A key under which a choice equals its text in a table, and a tuple its list."""
-    text = re.sub(r"""[\s'"]|,(?=\))""", "", str(value)).casefold()
+    text = unicodedata.normalize("NFKC", str(value)).casefold()
+    text = re.sub(r"""[\s'"]|,(?=\))|\.$""", "", text)
     try:
         return f"{float(text):.12g}"
     except ValueError:

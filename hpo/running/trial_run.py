@@ -220,8 +220,8 @@ class TrialRun(StudyRun):
         clock = self._clock.read() if self.study.runs_freely else None
         trial = replace(trial, saw=proposal.saw, progress=proposal.progress, clock=clock)
         self.progress.job_ended(self.study, seconds, trial.error)
-        if self._jobs.by_run and (unused := self._problem.start.unused_by(trial)):
-            self.progress.say_once(f"Warning: {self.study.problem}: {unused}")
+        for misfit in self._problem.start.misfits(trial) if self._jobs.by_run else ():
+            self.progress.say_once(f"Warning: {self.study.problem}: {misfit}")
         early_failures.store_or_hold(self._unproven, self.study.problem, trial, self._store)
         self._tell(proposal, trial)
 
