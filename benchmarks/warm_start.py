@@ -101,6 +101,9 @@ def earlier_studies(task, other, seed):
     found = {case: run(narrowed(task, excluded, rng)) for case, excluded in cases.items()}
     found["another objective"] = run(other)
     blind = found["narrower, placed blindly"]
+    found["placed blindly, values as noisy logarithms"] = [
+        Hint(params, np.log(loss + 1e-3) + rng.normal(0, 0.1)) for params, loss in blind
+    ]
     found["the opposite objective"] = [Hint(params, -loss) for params, loss in blind]
     return found
 

@@ -19,7 +19,7 @@ SAME_VALUES = 0.02  # how far repeated values may be from a straight line, over 
 AGREEMENT = 0.4  # the least rank correlation at which results of another objective count
 OWN_TURN = 3  # every such trial does without them, so that they cannot hide a region for good
 NEARBY = 0.5  # the share of the variance that they must explain at a trial to be scaled by it
-LATEST = 200  # the own trials by which they are judged, beside the repeated points
+OUTGROWN = 400  # own results, beyond which earlier ones would only cost time
 
 
 class Earlier:
@@ -34,18 +34,20 @@ class Earlier:
 
         A row that the study has repeated is left out, and none is better than the study's best.
         """
-        done = np.isfinite(f)
+        done, nothing = np.isfinite(f), (np.arange(0), np.empty(0))
+        own_turn = number % OWN_TURN == 0
+        if len(f) > OUTGROWN or (own_turn and not done.any()):
+            return nothing
         if not done.any():
             return np.arange(len(self.f)), (self.f - self.f.min()) / (np.ptp(self.f) or 1)
         twins, expected, weights = np.array([self._expect(point) for point in x]).T
         repeated = done & (twins >= 0)
-        judges = np.union1d(np.flatnonzero(twins >= 0), np.arange(len(f))[-LATEST:])
         if line := _line_through(expected[repeated], f[repeated]):
             losses = line[0] * self.f + line[1]
-        elif number % OWN_TURN and _agreement(expected[judges], f[judges], weights[judges]):
+        elif not own_turn and _agreement(expected, f, weights):
             losses = _matched(self.f, expected[done], f[done], weights[done])
         else:
-            return np.arange(0), np.empty(0)
+            return nothing
         rows = np.setdiff1d(np.arange(len(self.f)), twins)
         return rows, np.maximum(losses[rows], np.nextafter(f[done].min(), np.inf))
 

@@ -10,7 +10,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from hpo.history import History
 from hpo.optimizers.guide import Guide
 from hpo.optimizers.kernels import Array
-from hpo.optimizers.transfer import Earlier, HintedGuide
+from hpo.optimizers.transfer import OUTGROWN, Earlier, HintedGuide
 from hpo.search.cube import Cube, encode
 from hpo.search.opening import Opening
 from hpo.start import Hint, thinned
@@ -45,7 +45,7 @@ class HintedStorage(InMemoryStorage):
     def show_hints(self, number: int) -> None:
         """Judge and scale the hints anew, for the proposal of trial `number`."""
         history = self._history
-        if not self._opening.sources:
+        if not self._opening.sources or len(history.seen) > OUTGROWN:
             self._shown = []
             return
         if self._space is not history.space:

@@ -157,7 +157,7 @@ def test_a_folder_of_the_first_release_with_two_problems_is_read(starter):
     "text",
     [
         "learning_rate,solver,value\n0.5,adam,1.25\n0.25,sgd,2.5\n0.1,sgd,\n",
-        "\ufeffMy runs;;\r\n\r\nRun;Learning Rate;Solver;Error\r\n1;0,5;Adam;1,25\r\n"
+        "\ufeffMy runs;;\r\n\r\nRun;Learning Rate;Solver;Error;Remark\r\n1;0,5;Adam.;1,25;good\r\n"
         "2;0,25; SGD ;2,5\r\n3;0,1;sgd;n/a\r\n;;;\r\n",
         "params_learning_rate\tparams_solver\tvalue\tstate\n0.25\tsgd\t2.5\tCOMPLETE\n"
         "0.5\tadam\t1.25\tCOMPLETE\n0.1\tsgd\t0.1\tPRUNED\n",
@@ -180,8 +180,8 @@ def test_a_table_is_read_as_people_save_it(starter, text):
         ("x,loss,accuracy\n0.5,1,2\n", "'loss' and 'accuracy'. Choose one with {from: ..., value"),
         ("a,b,value\n0.5,1,2\n", r"no column for any parameter \(x and y\)"),
         ("x,value\n0.5,1\n0.6,2\n0.o7,3\n", "line 4, column 'x': '0.o7' is not a number"),
-        ("x,value\n5,1\n", "none of its trials lies in the space. In the first, x: 5.0 is outside"),
-        ("x,value\n0.5,nan\n", "has no complete trial"),
+        ("x,value\n5,1\n", "none of its trials lies in the space .x: 5.0 is outside"),
+        ("x,value\n0.5,nan\n", "has no trial that is complete"),
         ("x,x,value\n0.5,0.6,1\n", "more than one column named 'x'"),
         ('{"op_code": 0}\n{\n{}\n', "is not an Optuna journal, or is damaged"),
     ],
@@ -199,7 +199,8 @@ def test_a_large_source_keeps_its_best_and_a_sample_of_the_rest(starter):
     losses = [hint.loss for hint in start.sources[0]]
     assert (len(losses), losses[:500]) == (1000, list(range(500)))
     assert losses[-1] > 1990
-    assert "999 outside the space and 1,001 over the limit" in start.notes[0]
+    assert "999 outside the space (x: 1.4995 is outside" in start.notes[0]
+    assert "1,001 over the limit" in start.notes[0]
     with open("huge.csv", "wb") as huge:
         huge.truncate(reading.MAX_BYTES + 1)
     with pytest.raises(InputError, match="the limit is 256 MiB"):

@@ -71,11 +71,14 @@ def test_a_bad_entry_is_named(starter, entry, message):
 
 def test_an_objective_that_defines_its_space_checks_the_points(starter, no_report, capsys):
     points = [{"kind": "b", "depth": 4}, {"x": 0.25, "knid": "a"}, {"x": 7}]
-    results = starter.run(starter.problem(points, "objective"))
+    starter.project.write("old.csv", "lr,value\n0.1,1\n")
+    results = starter.run(starter.problem([*points, "old.csv"], "objective"))
     first, second, third, *_ = results.trials_of(results.records[0].study)
     assert (first.params["kind"], first.params["depth"], second.params["x"]) == ("b", 4, 0.25)
     assert "start: x: 7 is outside the range from 0 to 1" in third.error
-    assert "point 2 of `start` sets knid, but the objective asked for" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "point 2 of `start` sets knid, but the objective asked for" in said
+    assert "no earlier result with lr lies in the ranges" in said
 
 
 def test_hints_are_named_in_the_report_and_are_never_results(starter, capsys):

@@ -13,7 +13,8 @@ from hpo.experiment.start.origin import MAX_BYTES, Found, Origin
 from hpo.goal import Goal
 from hpo.start import Hint, params_within, thinned, value_in
 from hpo.store import manifest, urls
-from hpo.text import count, listed
+from hpo.text import count, listed, shortened
+from hpo.trial import Space
 
 MAX_HINTS = 1_000  # that are kept of one source
 _SQLITE, _JOURNAL = b"SQLite format 3", b'{"op_code"'
@@ -83,7 +84,7 @@ def _hints(found: Found, origin: Origin, problem: TrialProblem) -> Learned:
         if math.isfinite(value) and params
     ]
     if not complete:
-        raise InputError("has no complete trial")
+        raise InputError("has no trial that is complete and has a finite value")
     names = list(dict.fromkeys(name for hint in complete for name in hint.params))
     usable = complete if problem.space is None else _in_space(complete, names, problem)
     hints = thinned(sorted(usable, key=lambda hint: hint.loss), MAX_HINTS)
@@ -96,7 +97,7 @@ def _hints(found: Found, origin: Origin, problem: TrialProblem) -> Learned:
     )
     left_out = {
         "without a result": len(found.trials) - len(complete),
-        "outside the space": len(complete) - len(usable),
+        f"outside the space{_example(complete, problem.space or {})}": len(complete) - len(usable),
         f"over the limit of {MAX_HINTS:,}": len(usable) - len(hints),
     }
     if reasons := [f"{n:,} {reason}" for reason, n in left_out.items() if n]:
@@ -114,14 +115,18 @@ def _in_space(hints: list[Hint], names: list[str], problem: TrialProblem) -> lis
     fitted = (Hint(params_within(hint.params, space), hint.loss) for hint in hints)
     if usable := [hint for hint in fitted if hint.params]:
         return usable
-    message = "none of its trials lies in the space"
-    for name, value in hints[0].params.items():
-        try:
-            if name in space:
-                value_in(space[name], value)
-        except ValueError as error:
-            raise InputError(f"{message}. In the first, {name}: {error}") from None
-    raise InputError(message)
+    raise InputError(f"none of its trials lies in the space{_example(hints, space)}")
+
+
+def _example(hints: list[Hint], space: Space) -> str:
+    """The first value that the space rules out, in brackets. It may show a slip of the pen."""
+    for hint in hints:
+        for name in filter(hint.params.__contains__, space):
+            try:
+                value_in(space[name], hint.params[name])
+            except ValueError as error:
+                return f" ({name}: {shortened(str(error), 120)})"
+    return ""
 
 
 def _held(value: Any) -> Any:

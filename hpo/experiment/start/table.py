@@ -19,7 +19,7 @@ _BOOKKEEPING = re.compile(
     r"|#|no|nr|id|index|unnamed.*|number|trial|run|state|problem|optimizer|seed|folder|date|time"
     r"|duration|seconds|started|notes?|comments?|(datetime|user_attrs|system_attrs|metrics)_.*"
 )
-_COMPLETE = ("complete", "completed", "finished", "done", "ok", "")
+_COMPLETE = ("complete", "completed", "finished", "done", "ok", "success", "succeeded", "")
 
 
 class Table(Protocol):
@@ -44,7 +44,7 @@ def read(path: Path, origin: Origin, problem: TrialProblem) -> Found:
     table: Table = installed("hpo.readers")["table"].load()(path, wanted)
     if not any(table.names):
         raise InputError(
-            "has no header. Put the names of the parameters and `value` in a first row"
+            "has no header that names every column. Add one, with `value` for the results"
         )
 
     value = _value_column(table, origin.value, problem)
@@ -92,13 +92,17 @@ def _value_column(table: Table, asked: str | None, problem: TrialProblem) -> int
     searched = {_key(name) for name in [*(problem.space or ()), *problem.constants]}
     others = [
         title
-        for title in table.names
+        for n, title in enumerate(table.names)
         if _key(title) not in searched and not _key(title).startswith(_PREFIX)
-        if not _BOOKKEEPING.fullmatch(_key(title))
+        if not _BOOKKEEPING.fullmatch(_key(title)) and any(map(_is_number, table.cells(n)))
     ]
     if not others:
         raise InputError("has no column with the results. Name one `value`")
     return table.names.index(the_only(others, "columns that may hold the results", "value"))
+
+
+def _is_number(cell: Any) -> bool:
+    return isinstance(cell, float) and not math.isnan(cell)
 
 
 def _parameter_columns(table: Table, value: int, problem: TrialProblem) -> dict[str, int]:
