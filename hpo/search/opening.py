@@ -59,8 +59,9 @@ class Opening:
             hints += [source[int(share * len(source))] for share in CHECKED_RANKS]
         return _distinct(hints)
 
-    def best(self, count: int) -> list[Params]:
-        """The best points, taken from the sources in turn, for a first population."""
+    def founders(self, size: int) -> list[Params]:
+        """The sources' best points in turn, for half of a population. The rest of it explores."""
+        count = max(size // 2, 1)
         turns = zip_longest(*(source[:count] for source in self.sources))
         return _distinct([hint for hint in chain.from_iterable(turns) if hint])[:count]
 

@@ -2,9 +2,10 @@
 
 import logging
 import math
+import sys
+import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 import optuna
 from optuna.samplers import BaseSampler
@@ -21,16 +22,33 @@ from hpo.trial import Space, Trial
 from hpo.workload import Params
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
+class _Silence:
+    """Settings of the whole process, which the first thread to enter makes and the last undoes."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._undo.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
+                optuna.logging.set_verbosity(logging.ERROR)
+                self._undo.enter_context(warnings.catch_warnings(action="ignore"))
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
+
+
+_SILENCE = _Silence()
+
+
+def quiet() -> _Silence:
     """Silence Optuna's log lines and warnings. What they would say is in the fairness table."""
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        optuna.logging.set_verbosity(level)
+    return _SILENCE
 
 
 class _Study(optuna.Study):
@@ -117,7 +135,7 @@ class CmaEsSearch(OptunaSearch):
     ) -> None:
         super().__init__(sampler, history, budget, max(startup, 1))
         self._popsize = popsize or 0
-        self._first = budget  # the first trial of the first generation, once that is known
+        self._first = sys.maxsize  # the first trial of the first generation, once that is known
 
     def batch_start(self, number: int) -> int:
         """The first trial of the generation of trial `number`."""
@@ -133,7 +151,7 @@ class CmaEsSearch(OptunaSearch):
 
     def first_hints(self) -> list[Params]:
         size = self._popsize or default_popsize(len(self.history.space))
-        return self.opening.best((self._startup or 1) + size // 2)
+        return self.opening.founders(size + 2 * (self._startup or 1))  # start-up trials join none
 
     def trace(self) -> Trace:
         trace = super().trace()

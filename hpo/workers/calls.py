@@ -122,9 +122,10 @@ def solve(study: Study, benchmark: "Benchmark", payload: Payload) -> dict[str, b
     from hpo.store.study_files import encode
 
     try:
+        began = time.time()
         solve = payload.data.solve_freely if study.runs_freely else payload.data.solve
         trace = solve(benchmark, study.budget, study.seed, study.keeps_all)
-        return encode(Record(study, trace, finished=True))
+        return encode(Record(study, trace, finished=True, span=(began, time.time())))
     except (Exception, SystemExit) as error:
         return _failure(error, payload)
 

@@ -1,10 +1,12 @@
 """Reading earlier results: folders, Optuna's storages and tables."""
 
+import os
 import shutil
 import socket
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import optuna
 import pandas as pd
@@ -15,6 +17,7 @@ from hpo.errors import InputError
 from hpo.experiment.start import hints as reading
 from hpo.start import within
 
+POSTGRES = os.environ.get("HPO_TEST_POSTGRES")
 STORED = Path(__file__).parents[1] / "stored/format-1"
 SPACE = {
     "lr": {"low": 1e-4, "high": 1, "log": True},
@@ -133,6 +136,18 @@ def test_an_error_shows_no_password(starter):
         with pytest.raises(InputError, match=r"me@127\.0\.0\.1.*cannot be read") as error:
             starter.read(url)
     assert "SEKRET" not in str(error.value)
+
+
+@pytest.mark.skipif(not POSTGRES, reason="needs PostgreSQL: see .ci/postgres")
+def test_a_servers_study_is_read_and_its_password_is_kept_nowhere(starter, capsys):
+    study_in(POSTGRES, "to start from")
+    origin = {"from": POSTGRES, "study": "to start from"}
+    starter.project.write("lr.py", "def loss(params): return params['lr']")
+    starter.run({"objective": "lr.py:loss", "space": SPACE, "start": origin}, budget=2)
+    said, password = capsys.readouterr().out, urlsplit(POSTGRES).password
+    assert "Took 7 earlier results as hints from postgresql://" in said
+    assert password not in said
+    assert not any(password.encode() in content for content in files().values())
 
 
 def test_a_folder_of_the_first_release_with_two_problems_is_read(starter):
