@@ -114,7 +114,7 @@ class Guide:
         else:
             for algorithm in (self._algorithm, Mutation()):
                 # Threads would only wait for each other on such small matrices, and alter bits.
-                with _libraries().limit(limits=1):
+                with blas_libraries().limit(limits=1):
                     near = number % 2 == 1 and algorithm is self._algorithm
                     view = self._near(x, f) if near else self._wide(x, f)
                     found = self._search(algorithm, view, rng)
@@ -217,7 +217,7 @@ def rounded(x: Array) -> Array:
 
 
 @cache
-def _libraries() -> ThreadpoolController:
+def blas_libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  # it brings a BLAS of its own, which must be loaded first
 
     return ThreadpoolController().select(user_api="blas")

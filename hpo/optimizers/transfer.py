@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo.optimizers.guide import DESIGN, FEWEST, WIDE_LENGTH, Domain, Guide, _libraries
+from hpo.optimizers.guide import DESIGN, FEWEST, WIDE_LENGTH, Domain, Guide, blas_libraries
 from hpo.optimizers.kernels import Array, Indices
 
 SAME_POINT = 1e-7  # in the cube
@@ -77,7 +77,7 @@ class _Model:
         draws = domain.snap(np.random.default_rng(0).uniform(-1, 1, x.shape))
         x, z = np.where(np.isnan(x), draws, x), surrogate.normal_scores(f)
         self._best, self._scores, self._losses = x[f.argmin()], np.sort(z), np.sort(f)
-        with _libraries().limit(limits=1):
+        with blas_libraries().limit(limits=1):
             fitted = surrogate.fit(x, z, domain.unordered, WIDE_LENGTH)
             self._process = surrogate.Surrogate(x, z, domain.unordered, fitted)
 

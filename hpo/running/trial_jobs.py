@@ -73,6 +73,9 @@ class TrialJobs:
             trial = replace(
                 proposal, state="FAIL", values=(), error=result.text, started=began, seconds=seconds
             )
+            if self.by_run:  # a value of `start` has no range until the objective has asked for it
+                known = {name: trial.params[name] for name in trial.distributions}
+                trial = replace(trial, params=known)
         else:
             trial = result
         error, attrs = passwords.conceal([trial.error, trial.attrs])

@@ -153,3 +153,22 @@ def test_an_unfinished_folder_is_read_from_its_database(starter, no_report):
     with pytest.raises(InputError, match=r"first\.db does not exist"):
         starter.read("results/first")
     assert not (starter.project.path / "first.db").exists()
+
+
+def test_a_point_that_times_out_before_its_ranges_are_known_only_fails(starter, no_report):
+    starter.project.write(
+        "slow.py",
+        """
+        import time
+        def objective(trial):
+            layers = trial.suggest_categorical("layers", [(64,), (64, 32)])
+            x = trial.suggest_float("x", 0, 1)
+            time.sleep(60 * (x == 0.5))
+            return len(layers) + x
+        """,
+    )
+    points = [{"x": 0.25, "layers": [64, 32]}, {"x": 0.5}]
+    problem = {"objective": "slow.py:objective", "timeout": 1, "isolate": False, "start": points}
+    trials = starter.run(problem, budget=4, optimizers="tpe").trials
+    assert trials[trials.number == 0].value.tolist() == [2.25]
+    assert trials[trials.state == "FAIL"].number.tolist() == [1]
