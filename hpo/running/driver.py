@@ -82,7 +82,7 @@ def run(
     _check_options(out, workers, address)
     tracking_uri = places.tracking_uri(tracking_uri, out, may_skip=True)
     urls.check(storage)
-    parsed = read_experiment(experiment, keys)
+    parsed = read_experiment(experiment, keys, out)
     # A live bar would draw over a debugger's prompt.
     progress = Progress(Output(quiet=quiet), live=workers != 0)
     store = Store(out / parsed.name, storage)
@@ -171,6 +171,7 @@ def _carry_out(
         store.versions = store.versions or store.running_versions
         for study in work.grown:
             store.reopen(study)
+        experiment.frozen.save()
         store.save_manifest()
         store.save_evidence()
         work.retries.reopen()

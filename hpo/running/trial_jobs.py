@@ -73,6 +73,9 @@ class TrialJobs:
             trial = replace(
                 proposal, state="FAIL", values=(), error=result.text, started=began, seconds=seconds
             )
+            if self.by_run:  # a value of `start` has no range until the objective has asked for it
+                known = {name: trial.params[name] for name in trial.distributions}
+                trial = replace(trial, params=known)
         else:
             trial = result
         error, attrs = passwords.conceal([trial.error, trial.attrs])
@@ -112,4 +115,5 @@ class TrialJobs:
             trials = pruning.peers(number, earlier) if pruning else []
         name, pruner = f"{self.store.name}-{self.study.key}", pruning and pruning.pruner()
         direction = self.problem.info.direction
-        return calls.StudyView(name, direction, self.by_run, pruner, trials, whole)
+        given = tuple(self.problem.start.point(number)) if self.by_run else ()
+        return calls.StudyView(name, direction, self.by_run, pruner, trials, whole, given)

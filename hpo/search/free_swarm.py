@@ -50,6 +50,9 @@ class FreeSwarmSearch(Search):
         self._proposals[number] = Proposal(candidate._replace(x=x), params)
         return dict(params)
 
+    def first_hints(self) -> list[Params]:
+        return self.opening.founders(self._schedule.size(self._optimizer, len(self.history.space)))
+
     def extend(self, budget: int) -> None:
         super().extend(budget)
         self._schedule.budgets.append(budget)

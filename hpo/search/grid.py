@@ -57,20 +57,29 @@ class GridSearch(Search):
         super().__init__(history, budget)
         self._points, self._seed = points, seed
         self._tried: set[str] = set()
-        self._left = self._cells(budget)
+        self._first_axes, self._left = self._axes(budget), self._cells(budget)
 
     def propose(self, number: int) -> Params | None:
-        return next(self._left, None)
+        if not (point := self.history.start.point(number)):
+            return next(self._left, None)
+        # The user's points come before the cells, and displace none.
+        rng = random.Random(f"{self._seed}/{number}")
+        params = {name: rng.choice(values) for name, values in self._first_axes.items()} | point
+        self._tried.add(repr(active(params, self.history.conditions)))
+        return params
 
     def extend(self, budget: int) -> None:
         super().extend(budget)
         self._left = chain(self._left, self._cells(budget))
 
+    def _axes(self, budget: int) -> dict[str, list[Any]]:
+        space, given = self.history.space, len(self.history.start.points)
+        points = self._points or _most_points(space, max(budget - given, 1))
+        return {name: axis_values(each, points) for name, each in space.items()}
+
     def _cells(self, budget: int) -> Iterator[Params]:
         """The cells of this budget's grid that have not been tried."""
-        history = self.history
-        points = self._points or _most_points(history.space, budget)
-        axes = {name: axis_values(each, points) for name, each in history.space.items()}
+        history, axes = self.history, self._axes(budget)
         skipped = 0
         for cell in _shuffled(math.prod(map(len, axes.values())), random.Random(self._seed)):
             params = {}

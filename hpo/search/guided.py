@@ -14,6 +14,7 @@ from hpo.optimizers.kernels import Array
 from hpo.records import Snapshot, Trace
 from hpo.search.base import Search
 from hpo.search.cube import Cube, encode
+from hpo.search.hints import hinted
 from hpo.trial import Trial
 from hpo.workload import Params
 
@@ -62,7 +63,7 @@ class GuidedSearch(Search):
 
     def _restart(self) -> None:
         self._cube = Cube(self.history.space)
-        self._guide = self._new_guide()
+        self._guide = hinted(self._new_guide(), self.opening, self._cube)
         self._x, self.losses = np.empty((0, len(self._cube.space))), np.empty(0)
         self._curves: deque[tuple[Mapping[int, float], float]] = deque(maxlen=self.CURVES)
         self._placed: dict[int, tuple[Trial, Array]] = {}  # pending trials, with their coordinates

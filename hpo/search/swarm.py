@@ -42,6 +42,9 @@ class SwarmSearch(Search):
         self._catch_up(number)
         return dict(self._proposals[number - self._batch.start]) if self.history.space else {}
 
+    def first_hints(self) -> list[Params]:
+        return self.opening.founders(self._schedule.size(self._optimizer, len(self.history.space)))
+
     def extend(self, budget: int) -> None:
         super().extend(budget)
         self._schedule.budgets.append(budget)
