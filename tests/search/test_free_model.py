@@ -59,7 +59,7 @@ def test_many_proposals_from_the_same_results_lie_apart_but_near_the_best(name, 
     run(search, bowl, workers=1, results=12)
     running = [search.ask(Free()) for _ in range(100)]
     assert pdist(points(running)).min() > 2e-3
-    assert np.median([bowl(trial.params) for trial in running]) < 0.1  # at random, 0.7
+    assert sum(bowl(trial.params) < 0.05 for trial in running) > 30  # at random, 4
 
 
 def test_a_candidates_gap_is_to_the_nearest_running_trial_in_length_scales():
