@@ -25,7 +25,7 @@ def connect(stores: Sequence[Store], say: Say) -> Connection:
 def links(connection: Connection, stores: Sequence[Store], say: Say) -> Iterator[tuple[Store, str]]:
     """Each folder with the link to its studies, as soon as MLflow has them.
 
-    A folder whose copy is missing or was cut off is copied first. One that is running is waited for.
+    A copy that is missing or was cut off is made first. A run that is starting is waited for.
     """
     starting = []
     for store in stores:
