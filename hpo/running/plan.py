@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from datetime import timedelta
 from math import inf
 
 from hpo.experiment.file import Experiment
 from hpo.records import Study
 from hpo.store import study_files
 from hpo.store.folder import Store
-from hpo.text import count
+from hpo.text import count, duration
 
 
 def unfinished(store: Store, reopened: Collection[str] = ()) -> list[Study]:
@@ -86,7 +85,7 @@ def idle_workers(widths: Sequence[tuple[Study, int]], workers: int, store: Store
 
 def _size(studies: Sequence[Study]) -> str:
     if seconds := studies[0].seconds:
-        return f"{timedelta(seconds=round(seconds))} for each"
+        return f"{duration(seconds)} for each"
     return count(sum(study.budget for study in studies), "trial")
 
 

@@ -9,25 +9,33 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo.records import ProblemInfo, Record
+from hpo.records import MAX_TRIALS, ProblemInfo, Record
 
 Curve = dict[int, float]
 _POINTS = 200  # MLflow's charts thin out more than 320, and each run in its own way
 _BENCHMARK_POINTS = 16  # there are thousands of such studies, and each point costs a row
+
+_OPEN_ENDED = np.unique(np.geomspace(1, MAX_TRIALS, 300).round()).astype(np.int64)
 
 
 def best_values(record: Record, info: ProblemInfo, budget: int, running: bool) -> Curve:
     """By a number of evaluations, the best value among them. `budget` is the problem's.
 
     A running study has only the points that no later result can change. A stopped one goes on
-    to its best trial, and a finished one to its budget, even if it ended early.
+    to its best trial, and a finished one to its budget, even if it ended early. One that is
+    limited by time ends with its last trial.
     """
     study, trials = record.study, record.trace.trials
     spent, values = info.goal.curve(trials)
     if not len(spent):
         return {}
     steps = _steps(budget, _BENCHMARK_POINTS if info.benchmark else _POINTS)
-    if record.finished:
+    if study.seconds:  # its budget is a mere upper limit
+        steps = _OPEN_ENDED
+    if record.finished and study.seconds:
+        last = record.trace.counts.evaluations
+        steps = np.append(steps[steps < last], last)
+    elif record.finished:
         last = budget if study.reference else study.budget
         steps = np.append(steps[steps < last], last)
     else:

@@ -182,7 +182,7 @@ class StudyWriter:
             "kind": "study",
             "versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
             "fingerprint": digest(study.identity["problem"]),
-            "progress": f"{record.trace.counts.evaluations:,} of {study.budget:,}",
+            "progress": study_content.progress(record),
         }
         if destination.trials and not self.info.benchmark:
             link = views.trials_link(destination.trials, tags["study"], self.info.goal)
@@ -223,7 +223,7 @@ class StudyWriter:
             return False
         params = study_content.params(record, self.info)
         for key, value in run.params.items():
-            if key.startswith(("budget", study_content.BEST)) and params.get(key) != value:
+            if key.startswith(("budget", "time", study_content.BEST)) and params.get(key) != value:
                 return False
         if run.curve is None:
             history = connection.client.get_metric_history(run.id, "best_value")

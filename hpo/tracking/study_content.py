@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from hpo.records import Columns, Counts, ProblemInfo, Record
+from hpo.records import MAX_TRIALS, Columns, Counts, ProblemInfo, Record
 from hpo.report import individuals, population, study_plots
 from hpo.report.export import spreadsheet_safe
+from hpo.text import duration
 from hpo.tracking.keys import is_number, rekeyed, texts
 from hpo.tracking.views import AS_LOSS
 from hpo.trial import Trial
@@ -50,13 +51,24 @@ def params(record: Record, info: ProblemInfo) -> dict[str, str]:
     study = record.study
     return texts(
         {
-            "budget": study.budget,
+            **({"time": duration(study.seconds)} if study.seconds else {}),
+            **({} if study.seconds and study.budget == MAX_TRIALS else {"budget": study.budget}),
+            **({"extended_from": study.extended_from[0]} if study.extended_from else {}),
             "direction": info.direction,
             **{f"optimizer.{name}": value for name, value in study.settings.items()},
             **{f"problem.{name}": value for name, value in info.settings.items()},
             **best_params(record, info),
         }
     )
+
+
+def progress(record: Record) -> str:
+    """How much of its budget or its time a study has spent, as in "12 of 50"."""
+    study, evaluations = record.study, record.trace.counts.evaluations
+    if not study.seconds:
+        return f"{evaluations:,} of {study.budget:,}"
+    spent = record.trace.trials["clock"].max() if evaluations else 0.0
+    return f"{duration(min(spent, study.seconds))} of {duration(study.seconds)}"
 
 
 def best_params(record: Record, info: ProblemInfo) -> dict[str, Any]:

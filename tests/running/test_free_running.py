@@ -166,7 +166,7 @@ def test_each_study_gets_its_own_time_across_stops_and_may_get_more(
     stop_at(shuffled, monkeypatch, {20, 50})
     keys = {"problems": problem(), "optimizers": "auto,tpe,random"}
     results = run_to_the_end(project, **keys, time="30s")
-    assert "3 studies, 0:00:30 for each" in capsys.readouterr().out
+    assert "3 studies, 30s for each" in capsys.readouterr().out
     assert results.summary.finished.all()
     assert results.trials.groupby("optimizer").clock.max().between(30, 36).all()
     assert 90 <= len(results.trials) <= 90 + 3 * 6

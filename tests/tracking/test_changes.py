@@ -216,3 +216,21 @@ def test_population_tables_name_the_parameters_of_a_space_that_is_defined_as_it_
     table = pd.read_csv(embedded.client.download_artifacts(run, last))
     assert list(table.columns[:3]) == ["params_depth", "params_rate", "value"]
     assert table.value.tolist() == pytest.approx(table.params_depth + table.params_rate)
+
+
+def test_a_timed_study_shows_its_time_and_an_extended_one_its_whole_curve(embedded):
+    keys = objective(embedded) | {"optimizers": "pso", "budget": 9}
+    for budget in (9, 14):
+        embedded.run(**keys | {"budget": budget})
+        embedded.sync()
+    embedded.assert_true_copy()
+    (study,) = embedded.studies()
+    assert (study.data.tags["progress"], study.data.params["extended_from"]) == ("14 of 14", "9")
+
+    shutil.rmtree(embedded.folder)
+    timed = objective(embedded, "__import__('time').sleep(0.05); return p['x']")
+    trials = len(embedded.run(**timed | {"budget": None, "time": "1s"}).trials)
+    embedded.sync()
+    (study,) = embedded.studies()
+    assert (study.data.tags["progress"], study.data.params.get("budget")) == ("1s of 1s", None)
+    assert list(dict(embedded.curve(study, "best_value"))) == list(range(1, trials + 1))
