@@ -133,6 +133,11 @@ class Study:
         return self.identity.get("problem", {}).get("repeats", 1)
 
     @property
+    def extended_from_seconds(self) -> float | None:
+        """The shorter time that its optimizer planned for, before it was extended."""
+        return self.identity.get("extended time")
+
+    @property
     def pruning(self) -> Mapping[str, Any] | None:
         return self.identity.get("prune")
 

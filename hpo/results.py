@@ -95,6 +95,8 @@ def _limits(study: Study) -> dict[str, Any]:
         cells["time"] = study.seconds
         if study.budget == MAX_TRIALS:  # the user gave none
             cells["budget"] = None
+    if study.extended_from_seconds:
+        cells["extended_from"] = f"{study.extended_from_seconds:g}s"
     if study.extended_from:
         cells["extended_from"] = ", ".join(map(str, study.extended_from))
     return cells

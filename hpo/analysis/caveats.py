@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hpo.analysis.standing import Standing, by_optimizer
 from hpo.records import Record
-from hpo.text import count, listed
+from hpo.text import count, duration, listed
 
 EXTENDED = " (extended)"
 _FREELY, _GENERATIONS = "as many as there were workers", "a generation"
@@ -13,7 +13,11 @@ _FREELY, _GENERATIONS = "as many as there were workers", "a generation"
 
 def marked(records: Sequence[Record]) -> list[Record]:
     """The records, in which an optimizer with any extended study has a name that says so."""
-    extended = {record.study.optimizer for record in records if record.study.extended_from}
+    extended = {
+        record.study.optimizer
+        for record in records
+        if record.study.extended_from or record.study.extended_from_seconds
+    }
     return [_renamed(r) if r.study.optimizer in extended else r for r in records]
 
 
@@ -23,15 +27,20 @@ def _renamed(record: Record) -> Record:
 
 def extensions(records: Sequence[Record]) -> Iterator[str]:
     """A warning for each kind of extension among the studies."""
-    names: dict[tuple[int, int], dict[str, None]] = {}
-    for study in (record.study for record in records if record.study.extended_from):
-        budgets = study.extended_from[0], study.budget
-        names.setdefault(budgets, {})[study.optimizer.removesuffix(EXTENDED)] = None
+    names: dict[tuple[str, str], dict[str, None]] = {}
+    for study in (record.study for record in records):
+        if study.extended_from:
+            limits = count(study.extended_from[0], "evaluation"), f"{study.budget:,}"
+        elif study.extended_from_seconds and study.seconds:
+            limits = duration(study.extended_from_seconds), duration(study.seconds)
+        else:
+            continue
+        names.setdefault(limits, {})[study.optimizer.removesuffix(EXTENDED)] = None
     for (first, last), own in names.items():
         was, it = ("was", "it") if len(own) == 1 else ("were", "they")
         yield (
-            f"{listed(list(own))} planned for {count(first, 'evaluation')} and {was} extended to "
-            f"{last:,}. This does not show what {it} would do with {last:,} from the start; "
+            f"{listed(list(own))} planned for {first} and {was} extended to "
+            f"{last}. This does not show what {it} would do with {last} from the start; "
             "for that, run the experiment under a new name."
         )
 

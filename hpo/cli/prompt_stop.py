@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 _GRACE_SECONDS = 3.0
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -31,18 +31,19 @@ def prompt_stop(farewell: str) -> Iterator[None]:
             os.write(signals, _PONG)
 
         def exit_when_told() -> None:
-            with suppress(ValueError):  # the pipe is closed
-                if watcher.stdout and watcher.stdout.read(1):
-                    os._exit(130)
+            if watcher.stdout and watcher.stdout.read(1):
+                os._exit(130)
 
         with ExitStack() as stack:
+            thread = threading.Thread(target=exit_when_told, daemon=True)
+            thread.start()
+            stack.callback(thread.join)  # before its pipe is closed
             stack.callback(watcher.kill)
             os.set_blocking(signals, False)
             # The interpreter's own handler writes each signal's number there at once.
             stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(signals))
             os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
             stack.callback(signal.signal, _PING, signal.signal(_PING, answer))
-            threading.Thread(target=exit_when_told, daemon=True).start()
             yield
 
 

@@ -47,14 +47,24 @@ class _File:
     name: str = "experiment"
     budget: Budget | None = None
     seeds: Seeds = 1
-    parallel: int | Literal["all"] | None = None
+    parallel: Any = None
     time: Any = None
     prune: Any = None
     keep: Literal["improvements", "all"] = "improvements"
 
+    def __post_init__(self) -> None:
+        _ = self.window, self.seconds  # so that a mistake is blamed on its own key
+
     @property
     def window(self) -> int | None:
-        return None if self.parallel == "all" else self.parallel
+        if self.parallel is None or str(self.parallel).lower() == "all":
+            return None
+        try:
+            return whole("parallel", settings.convert(self.parallel, int))
+        except InputError:
+            raise InputError(
+                f"parallel: must be `all`, or a whole number of at least 1; got {self.parallel!r}"
+            ) from None
 
     @property
     def seconds(self) -> float | None:
@@ -212,7 +222,7 @@ def _identity(
         extras = {"prune": described, "time": file.seconds}
         waits = method.waits or problem.uses_study or any(extras.values())
         if problem.uses_study and not described and file.window not in (None, DEFAULT_PARALLEL):
-            extras["parallel"] = whole("parallel", file.window)
+            extras["parallel"] = file.window
     if freely := entrant.freely and waits:
         extras["parallel"] = "all"
         if described := extras.get("prune"):

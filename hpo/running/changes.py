@@ -32,7 +32,7 @@ class Findings:
     kept: set[str] = field(default_factory=set)
     """The subjects whose results the user keeps across a change."""
     grown: set[str] = field(default_factory=set)
-    """The ids of the studies that get a larger budget or more time."""
+    """The ids of the studies that get another budget or more time."""
 
 
 def reconcile(experiment: Experiment, store: Store, keep: bool) -> Findings:
@@ -77,7 +77,9 @@ def reconcile(experiment: Experiment, store: Store, keep: bool) -> Findings:
         if not before and first.id in taken:  # a study that has changed since began like this
             own = [replace(study, id=digest([first.id, sorted(taken)])) for study in own]
         if before:
-            first, grown = continued(first, before[0], experiment)
+            benchmark = problems[first.problem].benchmark
+            most = before[0].budget if benchmark else max(map(store.storage.count, before))
+            first, grown = continued(first, before[0], most, experiment)
             if grown.identity != before[0].identity:
                 findings.grown.add(grown.id)
             info, old = problems[first.problem], _identity_today(grown, first, experiment)
@@ -174,7 +176,8 @@ def _differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
         for key in {**old, **new}:
             yield from _differences(old.get(key), new.get(key), f"{place}{key}: ")
     elif old != new and place.startswith(("problem: code", "problem: data", "optimizer: code")):
-        yield f"{place[:-2]} changed"
+        live = place.startswith("problem: code") and "." not in place  # a function's name
+        yield f"{place[:-2]} changed" + " (it, or a variable that it uses)" * live
     elif old != new:
         yield f"{place[:-2]} was {_shown(old)}, is now {_shown(new)}"
 

@@ -23,6 +23,7 @@ from hpo.running.used_files import UsedFiles, save_evidence
 from hpo.running.verification import Verification
 from hpo.store import urls
 from hpo.store.folder import Store
+from hpo.text import listed
 from hpo.tracking import places
 from hpo.tracking.background import BackgroundSync
 from hpo.usercode import reads
@@ -88,8 +89,9 @@ def run(
     store = Store(out / parsed.name, storage)
     options = _Options(workers, address, wait_for_nodes, tracking_uri, keep_results, retry_failed)
     if dry_run:
-        todo = _plan(parsed, store, options, progress).todo
-        progress.say("\n".join(plan.parallelism(parsed, todo)))
+        work = _plan(parsed, store, options, progress)
+        work.verification.preview(keep_results, progress.say)
+        progress.say("\n".join(plan.parallelism(parsed, work.todo)))
         return store.results()
     try:
         with store.locked():
@@ -174,6 +176,9 @@ def _carry_out(
         experiment.frozen.save()
         store.save_manifest()
         store.save_evidence()
+        if options.keep_results:
+            for problem, changes in store.accepted.items():
+                progress.say(f"{problem}: results are kept across this: {listed(changes)}.")
         work.retries.reopen()
 
     if not needs:

@@ -57,7 +57,8 @@ def changes(folder: Path, old: Evidence, now: Evidence, outputs: Collection[str]
     """By name, what became of each file that trials may depend on. Those they read come first."""
     found = {}
     for name in sorted(old.files, key=lambda name: name not in old.read):
-        if name in outputs or name in old.written or old.files[name] == now.files.get(name):
+        is_output = name in old.written or (name in outputs and name not in old.read)
+        if is_output or old.files[name] == now.files.get(name):
             continue
         if name in old.read or _may_be_read_unseen(folder, name, old.launches):
             if not (folder / name).is_file():

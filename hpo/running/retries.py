@@ -23,6 +23,8 @@ class Retries:
             trials = store.trials(study)
             if failed := {trial.number for trial in trials if trial.state == "FAIL"}:
                 seen = _seen_by_kept_trials(experiment, study, trials)
+                if study.seconds:  # only the time of its last trials can be given back
+                    seen = set(range(max(_kept(trials), default=0)))
                 if free := failed - seen:
                     self._numbers.append((study, free))
                 self._staying += len(failed - free)
@@ -53,7 +55,7 @@ class Retries:
                 else trial
                 for trial in store.trials(study)
             ]
-            while trials and not trials[-1].finished and not study.runs_freely:
+            while trials and not trials[-1].finished:
                 trials.pop()
             store.reopen(study)
             for name in (*map(str, numbers), "final"):
@@ -61,10 +63,13 @@ class Retries:
             store.storage.rewrite(study, store.problems[study.problem].direction, trials)
 
 
+def _kept(trials: Sequence[Trial]) -> list[int]:
+    return [trial.number for trial in trials if trial.state in ("COMPLETE", "PRUNED")]
+
+
 def _seen_by_kept_trials(experiment: Experiment, study: Study, trials: Sequence[Trial]) -> set[int]:
     """The trials that had a say in some trial that did not fail."""
-    kept = [trial.number for trial in trials if trial.state in ("COMPLETE", "PRUNED")]
-    if not kept:
+    if not (kept := _kept(trials)):
         return set()
     course = Course(experiment, study, trials)
     list(replayed(course, kept[-1] + 1))

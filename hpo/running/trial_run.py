@@ -70,10 +70,12 @@ class TrialRun(StudyRun):
         self._queued: deque[Job] = deque()
         self._early: dict[int, tuple[Trial, float]] = {}  # results that wait for their turn
         self._taken = 0  # how many results it has taken in
-        self._stopped = self._concluding = False
+        self._begun = self._stopped = self._concluding = False
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
         stored = store.trials(study)
         self._clock = Clock(company.clocks, max((t.clock or 0.0 for t in stored), default=0.0))
+        if study.seconds:
+            progress.time_left(study, study.seconds - self._clock.read())
         with self._optimizer_errors():
             self._course = Course(experiment, study, stored)
             self._thinker = Thinker(self._course.ask, company.wake)
@@ -95,7 +97,7 @@ class TrialRun(StudyRun):
             job.done = partial(self._job_ended, job.done)
             if self.study.runs_freely and not self._course.exhausted:
                 job.more = self.study.budget - self._course.number
-        self._clock.set_load(self.running or self.thinking)
+        self._set_clock(self.thinking)
         return job
 
     def checkpoint(self) -> None:
@@ -129,7 +131,12 @@ class TrialRun(StudyRun):
     def _job_ended(self, done: Callable[[Any, float], None], result: Any, seconds: float) -> None:
         self.running -= 1
         done(result, seconds)
-        self._clock.set_load(self.running or self.thinking)
+        self._set_clock(self.thinking)
+
+    def _set_clock(self, thinking: bool) -> None:
+        # Before a run's first job, proposing is mostly loading code and replaying.
+        self._begun |= self.running > 0
+        self._clock.set_load(self.running or (thinking and self._begun))
 
     def _advance(self) -> bool:
         """Take one step towards the next job. False if the study must wait."""
@@ -154,7 +161,7 @@ class TrialRun(StudyRun):
         with self._optimizer_errors():
             if not self.thinking and not course.may_ask(self._clock.read()):
                 return course.exhausted
-            self._clock.set_load(self.running or 1)
+            self._set_clock(thinking=True)
             proposal = self._thinker.proposal()
         if proposal is None:
             return not self.thinking

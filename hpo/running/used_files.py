@@ -32,13 +32,13 @@ class UsedFiles:
             name = name.removeprefix(f"{problem.folder}/")
             if name == reads.LAUNCHED:
                 evidence.launches = True
-            elif name in evidence.written or (use == "copy" and name in evidence.read):
+            elif name in evidence.written or (use.startswith("copy") and name in evidence.read):
                 continue
             elif use == "written" or (kept and use == "copy" and (kept / name).exists()):
                 self._written(name)
             elif not any(map(Path(name).is_relative_to, problem.shared)):
                 with suppress(OSError):  # it lies on another node
-                    self._read(name, use == "copy")
+                    self._read(name, use != "original")
         self.unsaved |= before != (len(evidence.read), len(evidence.written), evidence.launches)
 
     def note_loading(self, touched: reads.Touched) -> None:
@@ -48,7 +48,13 @@ class UsedFiles:
     def _written(self, name: str) -> None:
         evidence = self.evidence
         known = name in evidence.files or not self._problem.isolated
-        if known and len(evidence.written) < inventory.MAX_FILES:
+        # Writing to a copy leaves the user's file what other trials have read.
+        in_copy = self._problem.isolated and not os.path.isabs(name)
+        if (
+            known
+            and not (in_copy and name in evidence.read)
+            and len(evidence.written) < inventory.MAX_FILES
+        ):
             evidence.written.add(name)
             evidence.read.discard(name)
 

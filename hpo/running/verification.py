@@ -236,6 +236,15 @@ class Verification:
         """A problem's present evidence, to which its trials add."""
         return self._checks[f"problem {label}"].now
 
+    def preview(self, keep: bool, say: Callable[[str], None]) -> None:
+        """Do as much of `settle` as needs no worker, for a dry run."""
+        if not self.needs:
+            self.settle({}, None, keep, say)
+            return
+        suspects = list(dict.fromkeys(s for check in self._due.values() for s in check.suspects))
+        since = f" Since they were made, {listed(suspects)}." if suspects else ""
+        say(f"A real run first checks the stored results, and may refuse to add to them.{since}")
+
     def settle(
         self,
         payloads: Mapping[str, Payload],
@@ -275,7 +284,8 @@ def _objection(check: Check, verdict: Verdict) -> str | None:
         elsewhere = "the cause may be an environment variable, a file elsewhere or the hardware"
         return f"{verdict.why} ({suspects or elsewhere})"
     if verdict.outcome == "undecided" and suspects:
-        return f"{suspects}, and whether that matters cannot be told, since {verdict.why}"
+        advice = " (`files` can list what does matter)" * isinstance(check, ObjectiveCheck)
+        return f"{suspects}, and whether that matters cannot be told, since {verdict.why}{advice}"
     return None
 
 

@@ -15,7 +15,7 @@ FORMAT = 1
 MANIFEST = "experiment.json"
 WAY_ON = (
     "Restore it from a backup, or delete it and run the experiment again, which finds the stored "
-    "studies by their set-up"
+    "studies unless their budget or set-up has changed since they began"
 )
 BLANKED = "blanked"  # true in a manifest whose folder is known to hold no password
 Entries = list[dict[str, Any]]

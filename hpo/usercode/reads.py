@@ -15,7 +15,7 @@ from typing import Any, Literal
 from hpo.usercode.loading import original
 
 # How each file was used, by its path. Within the experiment's folder the path is relative.
-Touched = dict[str, Literal["copy", "original", "written"]]
+Touched = dict[str, Literal["copy", "original", "written", "copy, then written"]]
 LAUNCHED = ""  # stands for the files of another process, which are not seen
 MAX_FILES = 2000
 _LAUNCHES = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.fork"}
@@ -68,7 +68,8 @@ class Watch:
         if hidden or "__pycache__" in name or len(self._touched) >= MAX_FILES:
             return
         if flags & (os.O_WRONLY | os.O_CREAT):  # a memory map opens for writing, and only reads
-            self._touched[name] = "written"
+            read_first = self._touched.get(name, "").startswith("copy")
+            self._touched[name] = "copy, then written" if read_first else "written"
         elif name not in self._touched and os.path.isfile(path):
             real = os.path.realpath(path)
             self._touched[name] = "original" if original(real) == real else "copy"

@@ -132,6 +132,9 @@ REFUSED = {
     "without isolation": Kind(PARQUET, parquet, "train.parquet", keys={"isolate": False}),
     "a declared file": Kind(CSV, text("d.csv"), "d.csv changed", keys={"files": ["d.csv"]}),
     "noisy: a table": Kind(f"0 * {CSV}", text("d.csv"), "d.csv changed, and whether", True),
+    "noisy: a file that trials write back": Kind(
+        f"0 * {CSV} * open('d.csv', 'w').write('1')", text("d.csv"), "d.csv changed", True
+    ),
     "noisy: a parquet file": Kind(f"0 * {PARQUET}", parquet, "train.parquet changed", True),
     "noisy: an added file": Kind(f"0 * {GLOB}", added, "100.csv was added", True),
     "noisy: a script": Kind(f"0 * {SCRIPT}", text("fit.py", "print({})"), "fit.py changed", True),

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import hpo
+from hpo.analysis.ranking import compare
 from hpo.experiment import duration
 from hpo.experiment.file import read_experiment
 from hpo.running import clocks, plan
@@ -312,3 +313,39 @@ def test_on_a_cluster_a_free_study_proposes_only_for_workers_that_are_there(proj
     trials = results.trials_of(results.records[0].study)
     unseen = np.arange(24) - np.cumsum([len(trial.saw) for trial in trials])
     assert unseen.max() == 2, "one trial runs on each node, and this one is next"
+
+
+def test_a_mistyped_budget_can_be_lowered_to_the_stored_trials(
+    project, calls, shuffled, monkeypatch
+):
+    stop_at(shuffled, monkeypatch, {12})
+    with pytest.raises(KeyboardInterrupt):
+        project.run(problems=problem(), optimizers="tpe", budget=2000)
+    with pytest.raises(hpo.InputError, match="budget was 2000, is now 5"):
+        project.run(problems=problem(), optimizers="tpe", budget=5)
+    lowered, whole = (
+        project.run(problems=problem(), optimizers="tpe", budget=20, name=name).trials[COLUMNS]
+        for name in ("experiment", "whole")
+    )
+    pd.testing.assert_frame_equal(lowered, whole)
+
+
+def test_a_swarm_that_gets_more_time_is_marked(project, calls, second_per_job):
+    for limit in ("20s", "30s", "30s"):
+        results = project.run(problems=problem(), optimizers="dbo", time=limit)
+    assert 30 <= len(results.trials) <= 36
+    assert "dbo-async planned for 20s and was extended to 30s" in compare(results).warnings[0]
+
+
+def test_retrying_a_timed_study_gives_back_the_time_of_its_last_failures(
+    project, second_per_job, monkeypatch
+):
+    outage = project.write(".outage", "")
+    fails = f"trial.number > 9 and os.path.exists({str(outage)!r})"
+    project.write("train.py", f"import os\ndef loss(trial): return 1 / (not ({fails}))")
+    keys = {"problems": problem(), "optimizers": "random", "time": "30s"}
+    assert project.run(**keys).summary.failures[0] >= 20
+    outage.unlink()
+    retried = project.run(**keys, retry_failed=True)
+    assert retried.summary.failures[0] == 0
+    assert 30 <= retried.trials.clock.max() <= 36
