@@ -104,6 +104,7 @@ def real(optimizer, task, seed):
     counted = ended.argsort()[: RESULTS[WORKERS]]
     first, last = began.min(), ended[counted[-1]]
     busy = (ended.clip(max=last) - began.clip(max=last)).sum() / (WORKERS * (last - first))
+    print(f"{optimizer}, seed {seed}: {last - first:.0f} s, {busy:.0%} busy", file=sys.stderr)
     return np.c_[(ended[counted] - first) / MEAN_SECONDS, losses[counted]], busy
 
 
