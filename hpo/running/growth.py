@@ -16,13 +16,19 @@ def continued(
     down to the `most_trials` that one of its seeds has.
     """
     method, extended = experiment.methods[wanted.optimizer], stored.extended_from
+
+    def has_schedule(budget: int, larger: int) -> bool:
+        if stored.runs_freely and method.waits and not method.has_generations(budget):
+            return False  # running freely, `auto` is the model at any budget
+        return method.has_schedule(budget, larger)
+
     limits: dict[str, object] = {}
     if wanted.budget > stored.budget:
         limits["budget"] = wanted.budget
-        if extended or method.has_schedule(stored.budget, wanted.budget):
+        if extended or has_schedule(stored.budget, wanted.budget):
             limits["extended"] = extended = [*extended, stored.budget]
     elif not extended and most_trials <= wanted.budget < stored.budget:
-        scheduled = method.has_schedule(wanted.budget, stored.budget)
+        scheduled = has_schedule(wanted.budget, stored.budget)
         limits["budget"] = stored.budget if scheduled else wanted.budget
     first_seconds = stored.extended_from_seconds
     longer = wanted.seconds and stored.seconds and wanted.seconds > stored.seconds

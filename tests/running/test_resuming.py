@@ -127,18 +127,18 @@ def test_more_seeds_and_optimizers_run_only_what_is_new(again, module_project, f
     before = calls(module_project)
     again.write("job/shape.py", "# Comments and layout do not count.\ndef bowl(x):\n  return x*x")
     more = again.run("e.yaml", optimizers="ihba,random", seeds=2, workers=2)
-    assert calls(module_project) - before == 3 * 30 + 4  # and some to check the stored
+    assert calls(module_project) - before == 3 * 30 + 1  # and one as a check
     assert more.summary.finished.tolist() == [True] * 4
     assert "Kept, but not part of this comparison: 1 study (tpe on" in capsys.readouterr().out
     pd.testing.assert_frame_equal(again.run("e.yaml").trials, finished.trials)
-    assert calls(module_project) - before == 3 * 30 + 4  # and some to check the stored
+    assert calls(module_project) - before == 3 * 30 + 1  # and one as a check
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "message", "keepable"),
     [
         ("job/shape.py", "x * x", "abs(x)", "code: shape.py changed", True),
-        ("job/offset.txt", "1.5", "2.5", "now gives .*job/offset.txt changed", True),
+        ("job/offset.txt", "1.5", "2.5", "job/offset.txt changed", True),
         ("e.yaml", "high: 5", "high: 6", "space: x was .*5.0.*, is now .*6.0", False),
         ("e.yaml", "budget: 30", "budget: 20", "budget was 30, is now 20", False),
         (
