@@ -127,6 +127,8 @@ def after_death(path: Path, local: bool) -> tuple[int | None, str, list[tuple[st
 
 def clean_up(run_id: str) -> list[tuple[str, Files]]:
     """Delete a run's temporary files on this node, and give what unfinished jobs had written."""
-    salvaged = salvage(scratch_folder(run_id), "*", by_path=False)
-    shutil.rmtree(scratch_folder(run_id), ignore_errors=True)
+    scratch = scratch_folder(run_id)
+    with FileLock(scratch / "clean-up.lock"):  # several nodes may share a machine
+        salvaged = salvage(scratch, "*", by_path=False)
+        shutil.rmtree(scratch, ignore_errors=True)
     return salvaged

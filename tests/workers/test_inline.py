@@ -51,7 +51,7 @@ def test_a_breakpoint_stops_in_the_objective_and_quitting_fails_no_trial(project
     assert "(Pdb)" in first.stdout
     assert (first.returncode, "the debugger was quit" in first.stderr) == (1, True)
     assert load(project.out).trials.value.tolist() == [77]
-    assert debug(project, "continue\ncontinue\n").returncode == 0
+    assert debug(project, "continue\n" * 3).returncode == 0  # one is a check of a stored trial
     assert load(project.out).trials.state.tolist() == ["COMPLETE"] * 3
 
 
