@@ -47,10 +47,11 @@ def debug(project, typed):
 
 def test_a_breakpoint_stops_in_the_objective_and_quitting_fails_no_trial(project, monkeypatch):
     monkeypatch.delenv("PYTHONBREAKPOINT", raising=False)  # the tests' own cluster sets it
-    first = debug(project, "params['x'] = 77\ncontinue\nquit\n")
+    first = debug(project, "p params['x']\ncontinue\nquit\n")
     assert "(Pdb)" in first.stdout
     assert (first.returncode, "the debugger was quit" in first.stderr) == (1, True)
-    assert load(project.out).trials.value.tolist() == [77]
+    (value,) = load(project.out).trials.value
+    assert f"(Pdb) {value}" in first.stdout
     assert debug(project, "continue\n" * 3).returncode == 0  # one is a check of a stored trial
     assert load(project.out).trials.state.tolist() == ["COMPLETE"] * 3
 
