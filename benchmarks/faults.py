@@ -38,7 +38,7 @@ def loss(params):
         child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[3600])
         child.start()
         with open({pids!r}, "a") as file:
-            print(os.getpid(), child.pid, file=file)
+            print(time.time(), os.getpid(), child.pid, file=file)
         time.sleep(0.25)
         child.kill()
         with open({checkpoint!r}, "w") as file:
@@ -174,10 +174,11 @@ class Site:
     def children_left(self) -> int:
         """How many of the trials' forked children are still alive."""
         left = 0
-        for pid in self.pids.read_text().split()[1::2]:
+        for born, _, pid in map(str.split, self.pids.read_text().splitlines()):
             with suppress(psutil.Error):
                 child = psutil.Process(int(pid))
-                left += child.status() != psutil.STATUS_ZOMBIE and "python" in child.name()
+                same = child.create_time() < float(born) + 5  # a later process may reuse the id
+                left += same and child.status() != psutil.STATUS_ZOMBIE
         return left
 
 

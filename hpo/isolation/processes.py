@@ -17,6 +17,7 @@ _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36  # options of prctl
 _OMP_PAUSE_HARD = 2
 # These keep threads of their own from first use on, which a forked child would wait for in vain.
 THREADED_LIBRARIES = {"jax", "tensorflow", "polars", "cupy", "grpc", "ray"}
+_MARK = "HPO_WORKER"
 _libc = ctypes.CDLL(None)
 
 
@@ -25,12 +26,17 @@ def end_with_parent(how: signal.Signals) -> None:
 
 
 @cache
-def take_children_along() -> "subprocess.Popen[bytes]":
-    """Have this process's descendants end when it dies, however that happens."""
+def take_children_along() -> None:
+    """Have this process's descendants end when it dies, however that happens.
+
+    Call it before `adopt_orphans`, or the process that sees to that becomes a child.
+    """
     if os.getpgid(0) != os.getpid():
         os.setpgid(0, 0)
-    script = Path(__file__).with_name("reaper.py")
-    return subprocess.Popen([sys.executable, "-I", "-S", script, str(os.getpid())])
+    script, token = Path(__file__).with_name("reaper.py"), os.urandom(8).hex()
+    command = [sys.executable, "-I", "-S", str(script), str(os.getpid()), f"{_MARK}={token}"]
+    subprocess.run(command, check=False)
+    os.environ[_MARK] = token
 
 
 def adopt_orphans() -> None:

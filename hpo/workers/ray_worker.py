@@ -94,13 +94,14 @@ class Worker:
 
     def _open(self, payload: Payload) -> Payload | ForkingRunner:
         unpacked = replace(shipping.unpack(payload, self._scratch), activity=self._activity.path)
+        if payload.folder:
+            processes.take_children_along()
         if payload.isolated:
             return ForkingRunner(
                 replace(unpacked, data=self._files_of(payload), bundle=None), self._scratch
             )
         if unpacked.folder:
             os.chdir(unpacked.folder)
-            processes.take_children_along()
         sys.argv = sys.argv[:1]  # an objective may parse them
         return replace(unpacked.with_code(), data=ray.get(payload.data))
 

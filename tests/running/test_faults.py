@@ -121,6 +121,28 @@ def test_a_trial_that_times_out_takes_its_forked_children_along(project, cluster
         assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
+def test_what_a_trial_started_ends_although_its_whole_family_is_killed_at_once(project, cluster):
+    pids = project.path / ".pids"
+    project.write(
+        "train.py",
+        f"""
+        import os, psutil, subprocess, time
+        def loss(params):
+            if os.path.exists({str(pids)!r}):
+                return 1
+            detached = subprocess.Popen(["sleep", "999"], start_new_session=True)
+            forked = os.fork() or time.sleep(999)
+            print(detached.pid, forked, file=open({str(pids)!r}, "w"), flush=True)
+            server, worker = psutil.Process().parents()[:2]
+            server.suspend(), worker.kill(), server.kill(), time.sleep(999)
+        """,
+    )
+    results = project.run(problems=problem(), optimizers="random", budget=1, workers=1)
+    assert results.trials.value.tolist() == [1]
+    for pid in map(int, pids.read_text().split()):
+        assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
 def test_workers_that_died_while_idle_cost_a_trial_none_of_its_tries(project, cluster, monkeypatch):
     from hpo.workers import ray_executor
 
