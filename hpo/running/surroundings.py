@@ -19,7 +19,15 @@ from hpo.usercode.command import Command
 _RECORDED = ("swarm-hpo", "optuna", "ray", "mlflow", "numpy", "scikit-learn", "torch")
 _OF_SEARCHES = ("numpy", "scipy", "numba", "optuna", "cmaes", "minionpy", "torch")
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "cv2": "opencv-python", "PIL": "pillow"}
-_SEARCH_CODE = ("optimizers/*.py", "search/*.py", "history.py", "pace.py", "goal.py")
+_SEARCH_CODE = (
+    "optimizers/*.py",
+    "search/*.py",
+    "coordinates.py",
+    "goal.py",
+    "history.py",
+    "pace.py",
+    "start.py",
+)
 
 
 def recorded_versions() -> dict[str, str]:
