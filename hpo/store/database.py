@@ -18,7 +18,7 @@ from hpo.store.backend import Backend, Result
 
 PATIENCE_SECONDS = 120.0  # for a server that restarts or fails over
 _PING_SECONDS = 2.0
-_LOCK_SECONDS = 3.0  # in which the server notices that the session with our lock has ended
+_LOCK_SECONDS = 3.0  # in which the server notices that the connection with our lock is gone
 
 
 class Database(Backend):
@@ -27,7 +27,7 @@ class Database(Backend):
     def __init__(self, url: str, name: str) -> None:
         self._url, self._name = url, name
         self._locking = False
-        self._lock: sqlalchemy.Connection | None = None  # the lock lasts as long as this session
+        self._lock: sqlalchemy.Connection | None = None  # the lock lasts as long as this is open
         self._pinged_at = 0.0
         with self._explained():
             self._database = RDBStorage(url, engine_kwargs={"pool_pre_ping": True})
